@@ -1,0 +1,176 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// A Plugin is a connector, converter, transform or predicate that a worker can
+// run. Make one with [SinkPlugin] or a sibling, then set the exported fields.
+//
+// Its config struct (see [ParseConfig]) may have these methods, on the value:
+//
+//	// Validate checks the rules that span keys. It calls no server.
+//	Validate() []Problem
+//
+//	// Check tries the config against the live system, and changes nothing.
+//	Check(ctx context.Context) []Problem
+//
+//	// Split returns, for each of at most maxTasks tasks, the keys to set for
+//	// it. Without it a sink has maxTasks tasks and a source has one.
+//	Split(maxTasks int) []map[string]string
+//
+//	// RuntimeDefaults returns values for keys of the runtime, such as
+//	// behavior.on.api.errors, that apply where the operator set none.
+//	RuntimeDefaults() map[string]string
+type Plugin struct {
+	Name    string   // the short name, such as "PostgresSink"
+	Aliases []string // the Java classes that it replaces
+	Doc     string   // one sentence
+
+	CannotStop   bool // a sink that cannot honour [Batch.StopOnReject]
+	CannotDryRun bool // a sink that cannot honour [Batch.DryRun]
+
+	// Transactional declares a sink whose writes are exactly-once under that
+	// guarantee: it is an [OffsetStore], or writes only through
+	// [Task.OpenKafka] to the worker's cluster.
+	Transactional bool
+
+	role  string
+	keys  []Key
+	parse func(map[string]string) (config any, problems []Problem)
+	open  func(context.Context, any, Task) (any, error)
+}
+
+// SinkPlugin declares a sink connector. open runs at each start of a task, under
+// a deadline that ends with it, and is retried after a transient error.
+func SinkPlugin[C any](name string, open func(context.Context, C, Task) (Sink, error)) Plugin {
+	return newPlugin(name, "sink", open)
+}
+
+// SourcePlugin declares a source connector. open runs as a sink's does.
+func SourcePlugin[C any](name string, open func(context.Context, C, Task) (Source, error)) Plugin {
+	return newPlugin(name, "source", open)
+}
+
+// ConverterPlugin declares a converter. If its config has the key
+// converter.type, the runtime sets that to key, value or header.
+func ConverterPlugin[C any](name string, open func(C) (Converter, error)) Plugin {
+	return newPlugin(name, "converter", withoutTask(open))
+}
+
+// TransformPlugin declares a single-message transform.
+func TransformPlugin[C any](name string, open func(C) (Transform, error)) Plugin {
+	return newPlugin(name, "transformation", withoutTask(open))
+}
+
+// PredicatePlugin declares a predicate.
+func PredicatePlugin[C any](name string, open func(C) (Predicate, error)) Plugin {
+	return newPlugin(name, "predicate", withoutTask(open))
+}
+
+func withoutTask[C, T any](open func(C) (T, error)) func(context.Context, C, Task) (T, error) {
+	return func(_ context.Context, config C, _ Task) (T, error) { return open(config) }
+}
+
+func newPlugin[C, T any](name, role string, open func(context.Context, C, Task) (T, error)) Plugin {
+	return Plugin{
+		Name:  name,
+		role:  role,
+		keys:  KeysOf[C](),
+		parse: func(props map[string]string) (any, []Problem) { return ParseConfig[C](props) },
+		open:  func(ctx context.Context, config any, t Task) (any, error) { return open(ctx, config.(C), t) },
+	}
+}
+
+// Role is "sink", "source", "converter", "transformation" or "predicate".
+func (p Plugin) Role() string { return p.role }
+
+// Keys describes the plugin's config.
+func (p Plugin) Keys() []Key { return slices.Clone(p.keys) }
+
+// Validate returns every problem of a config that shows without calling a server.
+func (p Plugin) Validate(props map[string]string) []Problem {
+	_, problems := p.parse(props)
+	return problems
+}
+
+// Check returns what the live system has against a valid config.
+func (p Plugin) Check(ctx context.Context, props map[string]string) []Problem {
+	if c, ok := configAs[interface {
+		Check(context.Context) []Problem
+	}](p, props); ok {
+		return c.Check(ctx)
+	}
+	return nil
+}
+
+// Split returns the whole config of each task of a connector whose config is valid.
+func (p Plugin) Split(props map[string]string, maxTasks int) []map[string]string {
+	shares := make([]map[string]string, 1)
+	if c, ok := configAs[interface{ Split(int) []map[string]string }](p, props); ok {
+		shares = c.Split(maxTasks)
+	} else if p.role == "sink" {
+		shares = make([]map[string]string, maxTasks)
+	}
+	configs := make([]map[string]string, len(shares))
+	for i, share := range shares {
+		configs[i] = maps.Clone(props)
+		maps.Copy(configs[i], share)
+	}
+	return configs
+}
+
+// RuntimeDefaults returns the plugin's defaults for keys of the runtime.
+func (p Plugin) RuntimeDefaults(props map[string]string) map[string]string {
+	if c, ok := configAs[interface{ RuntimeDefaults() map[string]string }](p, props); ok {
+		return c.RuntimeDefaults()
+	}
+	return nil
+}
+
+func configAs[Ability any](p Plugin, props map[string]string) (Ability, bool) {
+	config, problems := p.parse(props)
+	ability, ok := config.(Ability)
+	return ability, ok && refusal(problems) == nil
+}
+
+func refusal(problems []Problem) error {
+	var errs []error
+	for _, p := range problems {
+		if !p.Warning {
+			errs = append(errs, errors.New(p.String()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Open opens a plugin as the runtime does. T is the interface of its role, such
+// as [Sink]. A task with no Log or Monitor gets one that discards.
+func Open[T any](ctx context.Context, p Plugin, props map[string]string, task Task) (T, error) {
+	var none T
+	config, problems := p.parse(props)
+	if err := refusal(problems); err != nil {
+		return none, fmt.Errorf("config of %s: %w", p.Name, err)
+	}
+	if task.Log == nil {
+		task.Log = slog.New(slog.DiscardHandler)
+	}
+	if task.Monitor == nil {
+		task.Monitor = discardMonitor{}
+	}
+	opened, err := p.open(ctx, config, task)
+	if err != nil {
+		return none, err
+	}
+	typed, ok := opened.(T)
+	if !ok {
+		return none, fmt.Errorf("the %s %s did not open as a %v", p.role, p.Name, reflect.TypeFor[T]())
+	}
+	return typed, nil
+}

@@ -1,0 +1,27 @@
+package connect
+
+import "context"
+
+// A Converter turns a key, a value or a header's value into bytes and back.
+// Nil bytes are null; empty bytes are not.
+//
+// Input that can never be converted is a [KindBadRecord] error, and so is a
+// panic. A converter that calls a server sets its own deadline.
+type Converter interface {
+	// Decode may keep data, and must not change it.
+	Decode(ctx context.Context, topic string, data []byte) (Value, error)
+	Encode(ctx context.Context, topic string, v Value) ([]byte, error)
+}
+
+// A Transform changes or drops one record.
+type Transform interface {
+	// Apply sets r's fields, and returns false to drop it. It replaces
+	// r.Headers and does not change them in place. A record that it can never
+	// take is a [KindBadRecord] error, and so is a panic.
+	Apply(ctx context.Context, r *Record) (keep bool, err error)
+}
+
+// A Predicate chooses the records that a transform applies to.
+type Predicate interface {
+	Test(r *Record) bool
+}

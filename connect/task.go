@@ -1,0 +1,58 @@
+package connect
+
+import (
+	"log/slog"
+	"slices"
+)
+
+// A Task is what the runtime gives a sink or source that it opens.
+type Task struct {
+	Connector string
+	ID        int
+	Log       *slog.Logger // give it no payload value and no secret
+	Monitor   Monitor
+
+	// Positions are a source connector's committed positions.
+	Positions []Position
+
+	// OpenKafka returns a sink that serializes each record and produces it to
+	// its Topic. With no client settings it writes to the worker's cluster,
+	// inside the epoch's transaction when there is one. With settings, of which
+	// bootstrap.servers is one, it writes to that cluster at least once.
+	OpenKafka func(client map[string]string) (Sink, error)
+}
+
+// Offset returns the committed offset of a source partition, or null. The
+// order of the partition's fields does not matter.
+func (t Task) Offset(partition Value) Value {
+	for _, p := range t.Positions {
+		differs := func(f Field) bool {
+			stored, ok := p.Partition.Field(f.Name)
+			return !ok || stored.String() != f.Value.String()
+		}
+		if len(p.Partition.Fields()) == len(partition.Fields()) && !slices.ContainsFunc(partition.Fields(), differs) {
+			return p.Offset
+		}
+	}
+	return Value{}
+}
+
+// A Monitor shows operators what only the connector knows. It is safe for
+// concurrent use. Names are snake_case and come from a small fixed set.
+type Monitor interface {
+	// Count adds one to connectd_connector_events_total{event}.
+	Count(event string)
+
+	// Gauge sets connectd_connector_gauge{name}.
+	Gauge(name string, value float64)
+
+	// Note shows "subject: text" in the task's status, until the subject's next
+	// note replaces it. Empty text removes it.
+	Note(subject, text string)
+}
+
+type discardMonitor struct{}
+
+func (discardMonitor) Count(string)          {}
+func (discardMonitor) Gauge(string, float64) {}
+func (discardMonitor) Note(string, string)   {}
