@@ -1,0 +1,165 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// A Proxy forwards loopback TCP connections, and can stall or drop them as a
+// bad network does. Its methods are safe for concurrent use.
+//
+// A Kafka client leaves a proxy after its first request, unless the broker
+// advertises the proxy's address.
+type Proxy struct {
+	// Addr is the host:port to dial in place of the target.
+	Addr string
+
+	target string
+
+	mu      sync.Mutex
+	flowing chan struct{}      // closed unless frozen
+	era     context.Context    // shared by the connections since the last cut
+	endEra  context.CancelFunc // closes them
+}
+
+// NewProxy starts a proxy to target, a host:port, that lasts until the test ends.
+func NewProxy(tb testing.TB, target string) *Proxy {
+	tb.Helper()
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		tb.Fatalf("start a proxy: %v", err)
+	}
+	p := &Proxy{Addr: listener.Addr().String(), target: target, flowing: make(chan struct{})}
+	p.era, p.endEra = context.WithCancel(context.Background())
+	p.Thaw()
+
+	var accepting, serving sync.WaitGroup
+	accepting.Go(func() {
+		for {
+			client, err := listener.AcceptTCP()
+			if err != nil {
+				if !errors.Is(err, net.ErrClosed) {
+					tb.Errorf("proxy to %s: %v", target, err)
+				}
+				return
+			}
+			era := p.currentEra()
+			serving.Go(func() { p.serve(era, client) })
+		}
+	})
+	tb.Cleanup(func() {
+		listener.Close()
+		accepting.Wait()
+		p.Cut()
+		serving.Wait()
+	})
+	return p
+}
+
+// BlackHole returns the host:port of a listener that accepts connections and
+// never answers.
+func BlackHole(tb testing.TB) string {
+	tb.Helper()
+	p := NewProxy(tb, "")
+	p.Freeze()
+	return p.Addr
+}
+
+// Freeze stops forwarding, of data and of closes alike. Connections stay open,
+// and new ones are accepted but not passed on.
+func (p *Proxy) Freeze() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	select {
+	case <-p.flowing:
+		p.flowing = make(chan struct{})
+	default:
+	}
+}
+
+// Thaw resumes forwarding, starting with all that Freeze held back.
+func (p *Proxy) Thaw() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	select {
+	case <-p.flowing:
+	default:
+		close(p.flowing)
+	}
+}
+
+// Cut closes every open connection and discards what Freeze held back. New
+// connections are still accepted.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.endEra()
+	p.era, p.endEra = context.WithCancel(context.Background())
+}
+
+func (p *Proxy) currentEra() context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.era
+}
+
+// awaitFlow waits out a freeze, and reports whether the connection may go on.
+func (p *Proxy) awaitFlow(ctx context.Context) bool {
+	p.mu.Lock()
+	flowing := p.flowing
+	p.mu.Unlock()
+	select {
+	case <-flowing:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
+	ctx, drop := context.WithCancel(era)
+	defer drop()
+	defer client.Close()
+	if !p.awaitFlow(ctx) {
+		return
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	server := conn.(*net.TCPConn)
+
+	var directions sync.WaitGroup
+	directions.Go(func() { p.forward(ctx, server, client, drop) })
+	directions.Go(func() { p.forward(ctx, client, server, drop) })
+	context.AfterFunc(ctx, func() {
+		client.Close()
+		server.Close()
+	})
+	directions.Wait()
+}
+
+// forward copies one direction. It passes a clean end on as a half-close, and
+// drops the whole connection on any other.
+func (p *Proxy) forward(ctx context.Context, to, from *net.TCPConn, drop func()) {
+	buf := make([]byte, 32<<10)
+	for {
+		n, err := from.Read(buf)
+		if !p.awaitFlow(ctx) {
+			return
+		}
+		if errors.Is(err, io.EOF) && to.CloseWrite() == nil {
+			return
+		}
+		if err == nil {
+			_, err = to.Write(buf[:n])
+		}
+		if err != nil {
+			drop()
+			return
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package testenv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+)
+
+// packageDir is taken before any test can change directory.
+var packageDir, _ = os.Getwd()
+
+// A Server is a real server that belongs to one test, which may halt it. It is
+// removed, with its data, when the test ends.
+type Server struct {
+	// Addr is the superuser's URL for PostgreSQL, and host:port for Kafka.
+	Addr string
+
+	tb     testing.TB
+	script string
+	port   int
+}
+
+// StartPostgres starts a private PostgreSQL server.
+func StartPostgres(tb testing.TB) *Server {
+	tb.Helper()
+	s := startServer(tb, "postgres")
+	s.Addr = "postgres://postgres@" + loopback(s.port) + "/postgres?sslmode=disable"
+	return s
+}
+
+// StartKafka starts a private Kafka broker. Set CONNECTD_KAFKA_SETTINGS first,
+// one key=value a line, to change its settings.
+func StartKafka(tb testing.TB) *Server {
+	tb.Helper()
+	s := startServer(tb, "kafka")
+	s.Addr = loopback(s.port)
+	return s
+}
+
+// Halt shuts the server down and keeps its data.
+func (s *Server) Halt() {
+	s.tb.Helper()
+	if err := s.run("halt"); err != nil {
+		s.tb.Fatal(err)
+	}
+}
+
+// Start brings a halted server back at the same address, and returns once it answers.
+func (s *Server) Start() {
+	s.tb.Helper()
+	if err := s.run("start"); err != nil {
+		s.tb.Fatal(err)
+	}
+}
+
+func startServer(tb testing.TB, kind string) *Server {
+	tb.Helper()
+	script, err := findScript(kind)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	s := &Server{tb: tb, script: script, port: FreePort(tb)}
+	tb.Cleanup(func() {
+		if err := s.run("stop"); err != nil {
+			tb.Error(err)
+		}
+	})
+	s.Start()
+	return s
+}
+
+func (s *Server) run(action string) error {
+	cmd := exec.Command(s.script, action, strconv.Itoa(s.port))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+func findScript(name string) (string, error) {
+	for dir := packageDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if script, err := exec.LookPath(filepath.Join(dir, "scripts", name)); err == nil {
+			return script, nil
+		}
+	}
+	return "", errors.New("cannot find scripts/" + name + ": run the tests inside the repository")
+}

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Servers for the length of one script, on free ports. Under set -euo pipefail:
+#
+#   . scripts/lib/servers.sh
+#   start_servers
+#   supervise go test ./...
+#
+# However the script ends, its EXIT trap ends the command and every server.
+
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+supervised_group=
+
+# start_servers exports CONNECTD_TEST_KAFKA and CONNECTD_TEST_POSTGRES, starting
+# a server for each that is not set already.
+start_servers() {
+	# Servers that tests start land here too, so a killed test leaves none behind.
+	CONNECTD_SERVERS_DIR=$(mktemp -d "${TMPDIR:-/tmp}/connectd-servers.XXXXXX")
+	export CONNECTD_SERVERS_DIR
+	trap stop_servers EXIT
+	trap 'exit 129' HUP
+	trap 'exit 130' INT
+	trap 'exit 143' TERM
+	# Under root, PostgreSQL runs as another user.
+	chmod 755 "$CONNECTD_SERVERS_DIR"
+
+	local port
+	if [[ -z ${CONNECTD_TEST_POSTGRES:-} ]]; then
+		port=$(start_on_free_port postgres)
+		export CONNECTD_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
+	fi
+	if [[ -z ${CONNECTD_TEST_KAFKA:-} ]]; then
+		port=$(start_on_free_port kafka)
+		export CONNECTD_TEST_KAFKA=127.0.0.1:$port
+	fi
+}
+
+# start_on_free_port KIND prints the port. Only binding a port proves it free,
+# so it tries another when the server finds one taken. internal/testenv has the
+# ports from 20000.
+start_on_free_port() {
+	local port output=$CONNECTD_SERVERS_DIR/$1.out
+	for _ in {1..10}; do
+		port=$((10000 + RANDOM % 5000 * 2))
+		say "starting $1 on port $port"
+		if "$repo_root/scripts/$1" start "$port" 2>&1 | tee "$output" >&2; then
+			echo "$port"
+			return
+		fi
+		grep -q 'already in use' "$output" || break
+	done
+	die "cannot start $1"
+}
+
+# supervise COMMAND... runs it in a process group of its own, so that a signal
+# is handled at once and whatever the command started can be ended with it.
+supervise() {
+	set -m
+	"$@" </dev/null &
+	set +m
+	supervised_group=$!
+	local status=0
+	wait "$supervised_group" || status=$?
+	end_supervised
+	return "$status"
+}
+
+end_supervised() {
+	[[ -n $supervised_group ]] || return 0
+	# The interrupt lets go remove its build directory before the rest are killed.
+	kill -INT -- "-$supervised_group" 2>/dev/null || true
+	for _ in {1..50}; do
+		kill -0 "$supervised_group" 2>/dev/null || break
+		sleep 0.1
+	done
+	kill -KILL -- "-$supervised_group" 2>/dev/null || true
+	supervised_group=
+}
+
+stop_servers() {
+	# A second Ctrl-C, or a closed terminal, must not cut the clean-up short.
+	trap '' HUP INT TERM PIPE
+	set +e
+	end_supervised
+	local server
+	for server in "$CONNECTD_SERVERS_DIR"/connectd-*; do
+		if [[ ${server##*/} =~ ^connectd-([a-z]+)-([0-9]+)$ ]]; then
+			"$repo_root/scripts/${BASH_REMATCH[1]}" stop "${BASH_REMATCH[2]}"
+		fi
+	done
+	rm -rf "$CONNECTD_SERVERS_DIR"
+}
