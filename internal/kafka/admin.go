@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 
@@ -22,7 +21,7 @@ type Admin struct {
 
 // NewAdmin returns an Admin, which connects on first use.
 func NewAdmin(s Settings) *Admin {
-	transport := &kafkago.Transport{ClientID: s.clientID(), MetadataTTL: time.Second}
+	transport := &kafkago.Transport{ClientID: s.clientID()}
 	return &Admin{
 		client:    &kafkago.Client{Addr: kafkago.TCP(s.Brokers...), Timeout: s.RequestTimeout, Transport: transport},
 		transport: transport,

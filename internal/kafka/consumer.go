@@ -1,0 +1,247 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// ErrLost says that a consumer's partitions may have other owners by now, or
+// that a topic was made anew. The consumer is of no more use.
+var ErrLost = errors.New("the task lost its partitions")
+
+// A Subscription is what a [Consumer] reads, and whom it tells of changes. The
+// callbacks come one at a time, and never between Poll and Release.
+type Subscription struct {
+	Topics  []string
+	Pattern string // in place of Topics; it must match a whole name
+
+	// Instance is the task's lasting name in the group. By it a task evicts a
+	// predecessor that crashed, and need not wait for its session to time out.
+	Instance string
+
+	Assigned func(committed []Offset)
+	Revoked  func(partitions map[string][]int32) // they are still owned until it returns
+	Lost     func()                              // must not block
+}
+
+// A Consumer is one task's membership of a consumer group.
+type Consumer struct {
+	settings Settings
+	instance string
+	client   *kgo.Client
+	cancel   context.CancelFunc
+	lost     atomic.Bool
+}
+
+// NewConsumer starts to join the group s.Group.
+func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription) (*Consumer, error) {
+	c := &Consumer{settings: s, instance: sub.Instance}
+	if err := c.evict(ctx, ""); err != nil {
+		return nil, Classify(fmt.Errorf("join group %q: %w", s.Group, err))
+	}
+	lifetime, cancel := context.WithCancel(context.Background())
+	opts := append(s.fetchOptions(),
+		kgo.WithContext(lifetime),
+		kgo.WithHooks(watch),
+		kgo.ConsumerGroup(s.Group),
+		kgo.InstanceID(sub.Instance),
+		kgo.SessionTimeout(s.SessionTimeout),
+		kgo.HeartbeatInterval(s.HeartbeatInterval),
+		kgo.RebalanceTimeout(s.RebalanceTimeout),
+		kgo.DisableAutoCommit(),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+			sub.Assigned(fetchedOffsets(resp))
+			return nil
+		}),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+			if len(partitions) > 0 {
+				sub.Revoked(partitions)
+			}
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+			if len(partitions) > 0 {
+				c.lost.Store(true)
+				sub.Lost()
+			}
+		}),
+	)
+	if sub.Pattern != "" {
+		opts = append(opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(sub.Pattern))
+	} else {
+		opts = append(opts, kgo.ConsumeTopics(sub.Topics...), kgo.AllowAutoTopicCreation())
+	}
+	client, err := s.NewClient(opts...)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	c.client, c.cancel = client, cancel
+	return c, nil
+}
+
+func (s Settings) fetchOptions() []kgo.Opt {
+	start := map[string]kgo.Offset{
+		"earliest": kgo.NewOffset().AtStart(), "latest": kgo.NewOffset().AtEnd(), "none": kgo.NoResetOffset(),
+	}[s.OffsetReset]
+	isolation := kgo.ReadUncommitted()
+	if s.Isolation == "read_committed" {
+		isolation = kgo.ReadCommitted()
+	}
+	return []kgo.Opt{
+		kgo.ConsumeResetOffset(start),
+		kgo.FetchIsolationLevel(isolation),
+		kgo.FetchMaxBytes(int32(s.FetchMaxBytes)),
+		kgo.FetchMaxPartitionBytes(int32(s.PartitionMaxBytes)),
+		kgo.FetchMinBytes(int32(s.FetchMinBytes)),
+		kgo.FetchMaxWait(s.FetchMaxWait),
+		// Transaction markers have offsets too. Passing them lets lag reach zero.
+		kgo.KeepControlRecords(),
+	}
+}
+
+func fetchedOffsets(resp *kmsg.OffsetFetchResponse) []Offset {
+	var offsets []Offset
+	for _, topic := range resp.Topics {
+		for _, p := range topic.Partitions {
+			o := Offset{Topic: topic.Topic, Partition: p.Partition, Next: p.Offset}
+			if p.Metadata != nil {
+				o.Metadata = *p.Metadata
+			}
+			offsets = append(offsets, o)
+		}
+	}
+	return offsets
+}
+
+// evict removes the instance from its group: whichever member holds it, or only the given one.
+func (c *Consumer) evict(ctx context.Context, member string) error {
+	client, err := c.settings.NewClient(kgo.RequestRetries(2))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group = c.settings.Group
+	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: member, InstanceID: &c.instance}}
+	resp, err := req.RequestWith(ctx, client)
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Poll waits for at most limit records. Partitions stay put until Release.
+// Records that come with an error count: the consumer will not fetch them again.
+func (c *Consumer) Poll(ctx context.Context, limit int) (kgo.Fetches, error) {
+	fetches := c.client.PollRecords(ctx, limit)
+	var worst error
+	fetches.EachError(func(topic string, partition int32, err error) {
+		if worst == nil || connect.Classify(worst).Kind == connect.KindTransient {
+			worst = c.fetchError(topic, partition, err)
+		}
+	})
+	return fetches, worst
+}
+
+func (c *Consumer) fetchError(topic string, partition int32, err error) error {
+	_, truncated := errors.AsType[*kgo.ErrDataLoss](err)
+	switch {
+	case errors.Is(err, kerr.UnknownTopicID):
+		c.lost.Store(true)
+		return fmt.Errorf("%w: topic %q was deleted or made anew", ErrLost, topic)
+	case truncated:
+		return fmt.Errorf("the broker lost records that were already read; set the connector's offsets, or restart the task to go on: %w", err)
+	case topic != "":
+		return Classify(fmt.Errorf("read %s[%d]: %w", topic, partition, err))
+	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration):
+		return connect.Transient(err) // the client joins again, and Lost tells if partitions went
+	}
+	return Classify(fmt.Errorf("group %q: %w", c.settings.Group, err))
+}
+
+// Release lets a rebalance go ahead after Poll.
+func (c *Consumer) Release() { c.client.AllowRebalance() }
+
+// Lost returns [ErrLost] once that is so.
+func (c *Consumer) Lost() error {
+	if c.lost.Load() {
+		return ErrLost
+	}
+	return nil
+}
+
+// Commit commits offsets outside any transaction.
+func (c *Consumer) Commit(ctx context.Context, offsets []Offset) (err error) {
+	next, metadata := map[string]map[int32]kgo.EpochOffset{}, map[string]*string{}
+	for _, o := range offsets {
+		if next[o.Topic] == nil {
+			next[o.Topic] = map[int32]kgo.EpochOffset{}
+		}
+		next[o.Topic][o.Partition], metadata[o.Topic] = kgo.EpochOffset{Epoch: -1, Offset: o.Next}, &o.Metadata
+	}
+	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
+		for _, topic := range req.Topics {
+			for i := range topic.Partitions {
+				topic.Partitions[i].Metadata = metadata[topic.Topic]
+			}
+		}
+		return c.Lost() // the request has its member id by now, so it cannot be a later membership's
+	})
+	return awaitCoordinator.Do(ctx, func() (err error) {
+		c.client.CommitOffsetsSync(ctx, next, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failure error) {
+			if err = Classify(failure); err != nil {
+				return
+			}
+			for _, topic := range resp.Topics {
+				for _, p := range topic.Partitions {
+					err = errors.Join(err, commitError(topic.Topic, p.Partition, p.ErrorCode))
+				}
+			}
+		})
+		return err
+	}, nil)
+}
+
+func commitError(topic string, partition int32, code int16) error {
+	err := kerr.ErrorForCode(code)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.IllegalGeneration):
+		// A rebalance overtook the request. If it cost us partitions, Lost will say so.
+		return connect.Transient(err)
+	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.UnknownTopicID):
+		return fmt.Errorf("%w: commit %s[%d]: %w", ErrLost, topic, partition, err)
+	}
+	return Classify(fmt.Errorf("commit %s[%d]: %w", topic, partition, err))
+}
+
+// EndOffsets returns the offset after the last readable record of each partition of the topics.
+func (c *Consumer) EndOffsets(ctx context.Context, topics []string) (kadm.ListedOffsets, error) {
+	if c.settings.Isolation == "read_committed" {
+		return kadm.NewClient(c.client).ListCommittedOffsets(ctx, topics...)
+	}
+	return kadm.NewClient(c.client).ListEndOffsets(ctx, topics...)
+}
+
+// Close leaves the group, so that other tasks get the partitions at once. The
+// subscription's callbacks must no longer block.
+func (c *Consumer) Close(ctx context.Context) {
+	member, _ := c.client.GroupMetadata()
+	c.cancel()
+	c.client.CloseAllowingRebalance()
+	_ = c.evict(ctx, member) // else the successor or the session timeout does it
+}

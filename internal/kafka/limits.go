@@ -1,0 +1,176 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/retry"
+)
+
+const (
+	largestRecord    = 64 << 20
+	defaultWaveBytes = 1 << 20 // under Kafka's default max.message.bytes
+	batchHeaderBytes = 61
+
+	// limitsTrusted is how long limits may blame a record before they are read again.
+	limitsTrusted = time.Second
+)
+
+// A topic that is made on first use takes a moment to get its leaders.
+var awaitTopic = retry.Policy{Timeout: 3 * time.Second, MaxDelay: 200 * time.Millisecond}
+
+// topicLimits is what a topic is known to refuse.
+type topicLimits struct {
+	partitions int
+	maxBytes   int // zero when the producer may not read the topic's settings
+	compacted  bool
+	waveBytes  int // what one flush may hold for the topic
+	loaded     time.Time
+}
+
+// screen sets the refusal of a record that is sure to be refused, which spares
+// its neighbours a replay.
+func (p *Producer) screen(ctx context.Context, o *Outgoing) error {
+	limits := p.topics[o.Record.Topic]
+	if limits != nil && p.violation(o, limits) == nil {
+		return nil
+	}
+	if limits == nil || time.Since(limits.loaded) > limitsTrusted {
+		if err := p.loadLimits(ctx, o.Record.Topic); err != nil {
+			if o.Refusal = asRefusal(o, err); o.Refusal != nil {
+				return nil
+			}
+			return fmt.Errorf("produce to topic %q: %w", o.Record.Topic, err)
+		}
+	}
+	o.Refusal = p.violation(o, p.topics[o.Record.Topic])
+	return nil
+}
+
+func (p *Producer) violation(o *Outgoing, limits *topicLimits) error {
+	r := &o.Record
+	least, _ := o.sizeBounds()
+	switch least += batchHeaderBytes; {
+	case least > largestRecord:
+		return tooLarge(o, "connectd's limit of %d", largestRecord)
+	case p.settings.MaxRequestSize > 0 && least > p.settings.MaxRequestSize:
+		return tooLarge(o, "the producer's max.request.size of %d", p.settings.MaxRequestSize)
+	case limits.maxBytes > 0 && least > limits.maxBytes && p.settings.Compression == "none":
+		return tooLarge(o, "the max.message.bytes of topic %q, %d", r.Topic, limits.maxBytes)
+	case limits.compacted && r.Key == nil:
+		return &connect.Error{
+			Kind: connect.KindBadRecord, Code: kerr.InvalidRecord.Message,
+			Message: fmt.Sprintf("topic %q is compacted, and the record has no key", r.Topic),
+		}
+	case int(r.Partition) >= limits.partitions:
+		return connect.BadRecordf("topic %q has no partition %d", r.Topic, r.Partition)
+	}
+	return nil
+}
+
+func tooLarge(o *Outgoing, limit string, args ...any) error {
+	size, _ := o.sizeBounds()
+	return &connect.Error{
+		Kind: connect.KindBadRecord, Code: kerr.MessageTooLarge.Message,
+		Message: fmt.Sprintf("a record of %d bytes is over %s", size+batchHeaderBytes, fmt.Sprintf(limit, args...)),
+	}
+}
+
+// sizeBounds returns the least and the most that the record adds to a batch:
+// its lengths and deltas are varints.
+func (o *Outgoing) sizeBounds() (least, most int) {
+	r := &o.Record
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size + 7 + 2*len(r.Headers), size + 36 + 10*len(r.Headers)
+}
+
+// waveLength returns how many of the records fit one flush, so that no batch
+// can be over its topic's limit unless one record is.
+func (p *Producer) waveLength(records []*Outgoing) int {
+	sizes := map[string]int{}
+	for i, o := range records {
+		_, most := o.sizeBounds()
+		topic := o.Record.Topic
+		if sizes[topic] += most; i > 0 && sizes[topic]+batchHeaderBytes > p.topics[topic].waveBytes {
+			return i
+		}
+	}
+	return len(records)
+}
+
+// learnFromRefusal makes the same refusal unlikely to come again.
+func (p *Producer) learnFromRefusal(ctx context.Context, wave []*Outgoing) {
+	blameless := !slices.ContainsFunc(wave, func(o *Outgoing) bool { return o.Refusal != nil })
+	sizes := map[string]int{}
+	for _, o := range wave {
+		_, most := o.sizeBounds()
+		sizes[o.Record.Topic] += most
+	}
+	for topic, size := range sizes {
+		_ = p.loadLimits(ctx, topic) // failing that, the old limits serve
+		if limits := p.topics[topic]; blameless && size+batchHeaderBytes <= limits.waveBytes {
+			limits.waveBytes = size / 2 // the real limit is lower than it can be read to be
+		}
+	}
+}
+
+func (p *Producer) loadLimits(ctx context.Context, topic string) error {
+	limits := &topicLimits{waveBytes: defaultWaveBytes, loaded: time.Now()}
+	err := awaitTopic.Do(ctx, func() (err error) {
+		limits.partitions, err = p.countPartitions(ctx, topic)
+		return Classify(err)
+	}, nil)
+	if err != nil {
+		return err
+	}
+	described, err := kadm.NewClient(p.client).DescribeTopicConfigs(ctx, topic)
+	if _, denied := errors.AsType[*kadm.AuthError](err); err != nil && !denied {
+		return Classify(err)
+	}
+	for _, resource := range described {
+		for _, setting := range resource.Configs {
+			switch setting.Key {
+			case "max.message.bytes":
+				limits.maxBytes, _ = strconv.Atoi(setting.MaybeValue())
+			case "cleanup.policy":
+				limits.compacted = strings.Contains(setting.MaybeValue(), "compact")
+			}
+		}
+	}
+	if limits.maxBytes > 0 {
+		limits.waveBytes = min(limits.maxBytes, largestRecord)
+	}
+	if old := p.topics[topic]; old != nil && old.maxBytes == limits.maxBytes {
+		limits.waveBytes = old.waveBytes
+	}
+	p.topics[topic] = limits
+	return nil
+}
+
+// countPartitions also has the broker create the topic, if it does that on first use.
+func (p *Producer) countPartitions(ctx context.Context, topic string) (int, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = true
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	resp, err := req.RequestWith(ctx, p.client)
+	if err != nil {
+		return 0, err
+	}
+	if len(resp.Topics) == 0 {
+		return 0, kerr.UnknownTopicOrPartition
+	}
+	return len(resp.Topics[0].Partitions), kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+}

@@ -1,0 +1,224 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// An Outgoing is a record to produce, and what became of it.
+type Outgoing struct {
+	// Record.Partition is a partition, [AnyPartition], or what [Beside] returns.
+	Record kgo.Record
+
+	Sent bool
+
+	// Refusal is why Kafka will not take the record: a per-record error, or a
+	// fatal one that only this record's topic causes.
+	Refusal error
+}
+
+// A Producer sends records and blames only those that are refused when sent
+// alone. With a transactional id, all that it sends between two commits is one
+// transaction. One goroutine uses it.
+type Producer struct {
+	settings Settings
+	watch    *Watch
+	client   *kgo.Client // nil until used, and after a failure
+	topics   map[string]*topicLimits
+	txn      *transaction // nil at least once
+}
+
+// NewProducer returns a producer that delivers at least once.
+func NewProducer(s Settings, watch *Watch) *Producer {
+	return &Producer{settings: s, watch: watch, topics: map[string]*topicLimits{}}
+}
+
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+func (p *Producer) connect() (err error) {
+	if p.client != nil {
+		return nil
+	}
+	opts := []kgo.Opt{
+		kgo.WithHooks(p.watch),
+		kgo.AllowAutoTopicCreation(),
+		kgo.RecordPartitioner(partitioner{}),
+		kgo.ProducerBatchCompression(codecs[p.settings.Compression]),
+		// Waves bound the batches, and each is buffered whole before it leaves.
+		kgo.ManualFlushing(),
+		kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.ProducerBatchMaxBytes(largestRecord + 1<<20),
+	}
+	if p.txn != nil {
+		// Offsets join the transaction by AddOffsetsToTxn, which every broker
+		// takes. This cap keeps the client on that version of the protocol.
+		versions := kversion.Stable()
+		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
+		opts = append(opts, kgo.TransactionalID(p.txn.id), kgo.TransactionTimeout(p.settings.TransactionTimeout),
+			kgo.MaxVersions(versions), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond))
+	} else if !p.settings.Idempotent {
+		opts = append(opts, kgo.DisableIdempotentWrite())
+	}
+	p.client, err = p.settings.NewClient(opts...)
+	return err
+}
+
+// Send produces records in order, and marks each as sent or refused. With
+// stop, or at a fatal refusal, those after the first refusal are left unsent;
+// outside a transaction some of them may have left already, and are marked so.
+//
+// After an error the unmarked records may be sent again, unless the error is
+// [ErrAborted]. The producer keeps the slice until the transaction ends.
+func (p *Producer) Send(ctx context.Context, records []Outgoing, stop bool) error {
+	if err := errors.Join(p.Aborted(), p.connect()); err != nil {
+		return err
+	}
+	var todo []*Outgoing
+	for i := range records {
+		o := &records[i]
+		if err := p.screen(ctx, o); err != nil {
+			return err
+		}
+		if o.Refusal == nil {
+			todo = append(todo, o)
+		} else if halts(o, stop) {
+			break
+		}
+	}
+	if p.txn != nil {
+		return p.sendInTransaction(ctx, todo, stop)
+	}
+	_, err := p.deliver(ctx, todo, stop)
+	return err
+}
+
+func halts(o *Outgoing, stop bool) bool {
+	return o.Refusal != nil && (stop || connect.Classify(o.Refusal).Kind != connect.KindBadRecord)
+}
+
+// deliver sends records a wave at a time, and reports whether the broker
+// refused anything, even a batch whose records it then took one by one.
+func (p *Producer) deliver(ctx context.Context, records []*Outgoing, stop bool) (refused bool, err error) {
+	for len(records) > 0 {
+		wave := records[:p.waveLength(records)]
+		records = records[len(wave):]
+		waveRefused, err := p.isolate(ctx, wave, stop)
+		if refused = refused || waveRefused; err != nil {
+			return refused, err
+		}
+		if waveRefused {
+			p.learnFromRefusal(ctx, wave)
+			if slices.ContainsFunc(wave, func(o *Outgoing) bool { return halts(o, stop) }) {
+				break
+			}
+		}
+	}
+	return refused, nil
+}
+
+// isolate sends records and bisects those that fail: one refusal fails all that
+// is buffered for its partition, so it says nothing about any one record.
+func (p *Producer) isolate(ctx context.Context, records []*Outgoing, stop bool) (refused bool, err error) {
+	var suspects []*Outgoing
+	var refusal error
+	for i, result := range p.flush(ctx, records) {
+		switch {
+		case result == nil:
+			records[i].Sent = true
+		case asRefusal(records[i], result) == nil:
+			err = Classify(fmt.Errorf("produce to topic %q: %w", records[i].Record.Topic, result))
+		default:
+			suspects, refusal = append(suspects, records[i]), result
+		}
+	}
+	switch {
+	case err != nil:
+		p.disconnect() // its sequence numbers, or its id for the topic, may be stale
+		return false, err
+	case len(suspects) == 0:
+		return false, nil
+	case len(records) == 1:
+		records[0].Refusal = asRefusal(records[0], refusal)
+		return true, nil
+	}
+	for half := range slices.Chunk(suspects, (len(suspects)+1)/2) {
+		if _, err := p.isolate(ctx, half, stop); err != nil {
+			return true, err
+		}
+		if slices.ContainsFunc(half, func(o *Outgoing) bool { return halts(o, stop) }) {
+			break
+		}
+	}
+	return true, nil
+}
+
+// flush sends records once and awaits every result.
+func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
+	results := make([]error, len(records))
+	copies := make([]kgo.Record, len(records)) // the client writes to them
+	var pending sync.WaitGroup
+	pending.Add(len(records))
+	for i, o := range records {
+		copies[i] = o.Record
+		p.client.Produce(context.WithoutCancel(ctx), &copies[i], func(_ *kgo.Record, err error) {
+			results[i] = err
+			pending.Done()
+		})
+	}
+	cutShort := p.client.Flush(ctx)
+	if cutShort != nil {
+		p.disconnect() // the only way to give up on a request that is in flight
+	}
+	pending.Wait()
+	for i, err := range results {
+		if err != nil && cutShort != nil {
+			results[i] = cutShort
+		}
+	}
+	return results
+}
+
+// asRefusal returns what to tell of err if sending o again cannot help, else nil.
+func asRefusal(o *Outgoing, err error) error {
+	code, topic := codeOf(err), o.Record.Topic
+	switch code {
+	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
+		return tooLarge(o, "the max.message.bytes of topic %q", topic)
+	case kerr.InvalidRecord, kerr.InvalidTimestamp:
+		return &connect.Error{Kind: connect.KindBadRecord, Code: code.Message, Err: fmt.Errorf("topic %q refused the record: %w", topic, err)}
+	case kerr.TopicAuthorizationFailed, kerr.InvalidTopicException:
+		return Classify(fmt.Errorf("produce to topic %q: %w", topic, err))
+	}
+	return nil
+}
+
+func (p *Producer) disconnect() {
+	if p.client != nil {
+		p.client.Close()
+		p.client = nil
+	}
+}
+
+// Close aborts an open transaction, so that readers need not wait for its
+// timeout, and releases the producer.
+func (p *Producer) Close(ctx context.Context) {
+	if p.txn != nil && p.client != nil {
+		_ = p.client.EndTransaction(ctx, kgo.TryAbort) // else the successor or the timeout aborts it
+	}
+	p.disconnect()
+}
