@@ -1,0 +1,71 @@
+package reporter
+
+import (
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// Config is a connector's keys for records that fail on their own.
+type Config struct {
+	Tolerance         string `key:"errors.tolerance" default:"none" oneof:"none,all" doc:"With all, a class of failure that has no policy of its own is logged and passed; with none it stops the task."`
+	OnDeserialization string `key:"behavior.on.deserialization.errors" oneof:"fail,log,ignore" doc:"Policy for a record that a sink's converters cannot read."`
+	OnProcessing      string `key:"behavior.on.processing.errors" oneof:"fail,log,ignore" doc:"Policy for a record that a transform or predicate fails on."`
+	OnProduction      string `key:"behavior.on.production.errors" oneof:"fail,log,ignore" doc:"Policy for a record that cannot be serialized, or that Kafka refuses."`
+	OnAPI             string `key:"behavior.on.api.errors" oneof:"fail,log,ignore" doc:"Policy for a record that a sink's destination refuses."`
+
+	Classes []string `key:"errors.report.classes" default:"deserialization,processing,production,api" oneof:"deserialization,processing,production,api,none" doc:"The classes of failure that are reported. The others leave no dead letter."`
+	Budget  budget   `key:"errors.budget" doc:"Stops the task when too many records fail: 5%/1000 means over 5% of the last 1,000."`
+
+	Topic             string            `key:"errors.deadletterqueue.topic.name" doc:"The topic for dead letters. It is created if it is missing."`
+	Partitions        int               `key:"errors.deadletterqueue.topic.partitions" default:"1" min:"1" doc:"Partitions of a DLQ topic that connectd creates."`
+	ReplicationFactor int               `key:"errors.deadletterqueue.topic.replication.factor" default:"-1" min:"-1" max:"32767" doc:"Its replication factor; -1 takes the broker's."`
+	TopicSettings     map[string]string `key:"errors.deadletterqueue.topic.<setting>" doc:"Its other settings. retention.ms is -1 unless set, so that letters never expire."`
+	ContextHeaders    bool              `key:"errors.deadletterqueue.context.headers.enable" default:"true" doc:"Adds the __connect.errors.* headers, which say where a letter came from and why."`
+
+	Log             bool   `key:"errors.log.enable" default:"false" doc:"Logs every reported failure, with its record's coordinates."`
+	IncludeMessages string `key:"errors.log.include.messages" inert:"true" doc:"The log always has a record's coordinates, and never its payload."`
+}
+
+var classes = []Class{Deserialization, Processing, Production, API}
+
+// ownPolicy returns the policy that is set for the class, if any.
+func (c Config) ownPolicy(class Class) string {
+	return map[Class]string{
+		Deserialization: c.OnDeserialization, Processing: c.OnProcessing, Production: c.OnProduction, API: c.OnAPI,
+	}[class]
+}
+
+func (c Config) policy(class Class) string {
+	switch own := c.ownPolicy(class); {
+	case own != "":
+		return own
+	case c.Tolerance == "all":
+		return "log"
+	}
+	return "fail"
+}
+
+func (c Config) reports(class Class) bool { return slices.Contains(c.Classes, string(class)) }
+
+// Validate warns of settings under which records vanish, or that do nothing.
+func (c Config) Validate() []connect.Problem {
+	var problems []connect.Problem
+	passes := func(class Class) bool { return c.policy(class) != "fail" && c.reports(class) }
+	if c.Topic == "" && slices.ContainsFunc(classes, passes) {
+		problems = append(problems, connect.Problem{
+			Key: "errors.deadletterqueue.topic.name", Warning: true,
+			Message: "is not set, so records that fail will be dropped; set it to keep them",
+		})
+	}
+	if c.ReplicationFactor == 0 {
+		problems = append(problems, connect.Problem{Key: "errors.deadletterqueue.topic.replication.factor", Message: "must be -1, or at least 1"})
+	}
+	if c.Topic != "" && !c.ContextHeaders {
+		problems = append(problems, connect.Problem{
+			Key: "errors.deadletterqueue.context.headers.enable", Warning: true,
+			Message: "is false, so dead letters will not say where they came from or why",
+		})
+	}
+	return problems
+}

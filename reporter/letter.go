@@ -1,0 +1,166 @@
+package reporter
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const headerPrefix = "__connect.errors."
+
+// weight is how much of a letter is left. Each step sheds more.
+type weight int
+
+const (
+	whole weight = iota
+	withoutTrace
+	withoutValue
+	withoutKeyAndHeaders
+)
+
+// A letter is a failure on its way to the DLQ topic.
+type letter struct {
+	failure   *Failure
+	weight    weight
+	restamped bool
+}
+
+// shed changes a letter that the topic refused, and reports whether it is
+// worth sending again. A letter must not fail for the reason its record did.
+func (l *letter) shed(refusal error) bool {
+	switch code := connect.Classify(refusal).Code; {
+	case code == "MESSAGE_TOO_LARGE" && l.weight < withoutKeyAndHeaders:
+		l.weight++
+	case code == "INVALID_TIMESTAMP" && !l.restamped:
+		l.restamped = true
+	default:
+		return false
+	}
+	return true
+}
+
+type headers []connect.Field
+
+func (h *headers) add(name, value string) {
+	*h = append(*h, connect.Field{Name: headerPrefix + name, Value: connect.Bytes([]byte(value))})
+}
+
+func bytesOrNull(b []byte) connect.Value {
+	if b == nil {
+		return connect.Value{}
+	}
+	return connect.Bytes(b)
+}
+
+func (r *Reporter) render(ctx context.Context, l *letter) connect.Record {
+	f := l.failure
+	m, format := r.payload(ctx, f)
+	record := connect.Record{Topic: r.config.Topic, Timestamp: m.Timestamp, Key: bytesOrNull(m.Key), Value: bytesOrNull(m.Value)}
+	var h headers
+	if l.weight < withoutKeyAndHeaders {
+		for _, own := range m.Headers {
+			h = append(h, connect.Field{Name: own.Name, Value: bytesOrNull(own.Value)})
+		}
+	}
+	// A letter with no value is of use only if it says where the value is.
+	if r.config.ContextHeaders || l.weight >= withoutValue {
+		r.addContext(&h, l, m)
+	}
+	if f.Held {
+		h.add("held", "true")
+	}
+	if format != "" {
+		h.add("value.format", format)
+	}
+	if l.restamped {
+		record.Timestamp = time.Time{}
+		h.add("record.timestamp", strconv.FormatInt(m.Timestamp.UnixMilli(), 10))
+	}
+	if l.weight >= withoutValue && m.Value != nil {
+		record.Value = connect.Value{}
+		h.add("value.omitted", "true")
+		h.add("value.size", strconv.Itoa(len(m.Value)))
+	}
+	if l.weight >= withoutKeyAndHeaders {
+		record.Key = connect.Value{}
+		h.add("key.omitted", "true")
+		h.add("headers.omitted", "true")
+	}
+	record.Headers = h
+	return record
+}
+
+// addContext adds Kafka Connect's ten headers in its order, then ours.
+func (r *Reporter) addContext(h *headers, l *letter, m *connect.Message) {
+	f := l.failure
+	h.add("topic", m.Topic)
+	if f.Record.Consumed != nil {
+		h.add("partition", strconv.Itoa(int(m.Partition)))
+		h.add("offset", strconv.FormatInt(m.Offset, 10))
+	}
+	h.add("connector.name", r.options.Connector)
+	h.add("task.id", strconv.Itoa(r.options.Task))
+	h.add("stage", string(f.Stage))
+	h.add("class.name", f.JavaClass)
+	h.add("exception.class.name", "org.apache.kafka.connect.errors.DataException")
+	if l.weight == whole {
+		h.add("exception.message", f.Message)
+		h.add("exception.stacktrace", f.Trace)
+	} else {
+		h.add("exception.message", clip(f.Message, 200))
+		h.add("exception.stacktrace", "")
+	}
+	h.add("failure.class", string(f.Class))
+	h.add("error.type", string(f.Type))
+	if f.Code != "" {
+		h.add("code", f.Code)
+	}
+	if f.Field != "" {
+		h.add("field", clip(f.Field, 200))
+	}
+	h.add("timestamp", f.Time.UTC().Format("2006-01-02T15:04:05.000Z"))
+	h.add("attempts", strconv.Itoa(f.Attempts))
+	if f.Record.Consumed == nil {
+		partition, _ := f.Record.Position.Partition.AppendJSON(nil) // a position that is not JSON stops the commit
+		offset, _ := f.Record.Position.Offset.AppendJSON(nil)
+		h.add("source.partition", string(partition))
+		h.add("source.offset", string(offset))
+	}
+}
+
+// payload returns the bytes that a letter holds, and for a source their format.
+func (r *Reporter) payload(ctx context.Context, f *Failure) (m *connect.Message, format string) {
+	switch {
+	case f.Record.Consumed != nil:
+		return f.Record.Consumed, ""
+	case f.Serialized != nil:
+		return f.Serialized, "bytes"
+	}
+	envelope := func(v connect.Value) ([]byte, error) { return r.options.Envelope.Encode(ctx, f.Record.Topic, v) }
+	if m, err := encode(&f.Record, envelope); err == nil {
+		return m, "json"
+	}
+	// JSON cannot hold a value that defies its own schema, or text that is not UTF-8.
+	m, _ = encode(&f.Record, func(v connect.Value) ([]byte, error) { return []byte(v.String()), nil })
+	return m, "text"
+}
+
+func encode(record *connect.Record, toBytes func(connect.Value) ([]byte, error)) (*connect.Message, error) {
+	parts := slices.Concat([]connect.Field{{Value: record.Key}, {Value: record.Value}}, record.Headers)
+	encoded := make([]connect.Header, len(parts))
+	for i, part := range parts {
+		if encoded[i].Name = part.Name; part.Value.IsNull() {
+			continue
+		}
+		var err error
+		if encoded[i].Value, err = toBytes(part.Value); err != nil {
+			return nil, err
+		}
+	}
+	return &connect.Message{
+		Topic: record.Topic, Timestamp: record.Timestamp, Key: encoded[0].Value, Value: encoded[1].Value, Headers: encoded[2:],
+	}, nil
+}
