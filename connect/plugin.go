@@ -28,6 +28,10 @@ import (
 //	// RuntimeDefaults returns values for keys of the runtime, such as
 //	// behavior.on.api.errors, that apply where the operator set none.
 //	RuntimeDefaults() map[string]string
+//
+//	// AtLeastOnce reports whether this config keeps a Transactional sink from
+//	// writing exactly once.
+//	AtLeastOnce() bool
 type Plugin struct {
 	Name    string   // the short name, such as "PostgresSink"
 	Aliases []string // the Java classes that it replaces
@@ -132,6 +136,12 @@ func (p Plugin) RuntimeDefaults(props map[string]string) map[string]string {
 		return c.RuntimeDefaults()
 	}
 	return nil
+}
+
+// ExactlyOnce reports whether a sink's writes are exactly-once under that guarantee.
+func (p Plugin) ExactlyOnce(props map[string]string) bool {
+	c, ok := configAs[interface{ AtLeastOnce() bool }](p, props)
+	return p.Transactional && (!ok || !c.AtLeastOnce())
 }
 
 func configAs[Ability any](p Plugin, props map[string]string) (Ability, bool) {

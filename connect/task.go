@@ -19,6 +19,10 @@ type Task struct {
 	// its Topic. With no client settings it writes to the worker's cluster,
 	// inside the epoch's transaction when there is one. With settings, of which
 	// bootstrap.servers is one, it writes to that cluster at least once.
+	//
+	// It serializes with the connector's converters. A plugin that declares the
+	// keys output.key.converter, output.value.converter and
+	// output.header.converter lets the operator name others.
 	OpenKafka func(client map[string]string) (Sink, error)
 }
 

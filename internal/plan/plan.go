@@ -1,0 +1,186 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
+	"github.com/connectd-io/connectd/reporter"
+)
+
+// A Plan is all that a task needs of its config.
+type Plan struct {
+	Config
+	Errors    reporter.Config
+	Connector Part
+
+	Topics  []string // what a sink reads,
+	Pattern string   // or else this
+
+	Converters Converters
+	Output     Converters // for what a sink produces; a part is zero where none is named
+	Steps      []Step
+
+	ConsumerClient, ProducerClient, AdminClient kafka.Settings
+
+	Epoch time.Duration
+}
+
+// ExactlyOnce reports whether each epoch is a Kafka transaction.
+func (p *Plan) ExactlyOnce() bool { return p.Guarantee == ExactlyOnce }
+
+// Retry returns the policy for transient failures.
+func (p *Plan) Retry() retry.Policy {
+	return retry.Policy{Timeout: p.RetryTimeout, MaxDelay: p.RetryMaxDelay}
+}
+
+// Plan returns the plan of a connector or of one of its tasks. Keys that it
+// does not know are no error here: a config that is stored must go on running.
+func (c *Catalog) Plan(props map[string]string) (*Plan, error) {
+	b := builder{catalog: c}
+	p := b.plan(props)
+	var errs []error
+	for _, problem := range (Report{Problems: b.problems}).Errors() {
+		errs = append(errs, errors.New(problem.String()))
+	}
+	if len(errs) > 0 {
+		return nil, fmt.Errorf("invalid config: %w", errors.Join(errs...))
+	}
+	return p, nil
+}
+
+// TaskConfigs returns the config of each of a connector's tasks.
+func (c *Catalog) TaskConfigs(props map[string]string) ([]map[string]string, error) {
+	p, err := c.Plan(props)
+	if err != nil {
+		return nil, err
+	}
+	configs := p.Connector.Plugin.Split(p.Connector.Props, p.MaxTasks)
+	if len(configs) > p.MaxTasks {
+		return nil, fmt.Errorf("%s made %d tasks, which is over tasks.max=%d", p.Connector.Plugin.Name, len(configs), p.MaxTasks)
+	}
+	for _, config := range configs {
+		for _, k := range p.Connector.Plugin.Keys() {
+			if k.Worker {
+				delete(config, k.Name) // whichever worker runs the task has its own
+			}
+		}
+	}
+	return configs, nil
+}
+
+// A builder gathers the keys that apply to a config, and its problems.
+type builder struct {
+	catalog  *Catalog
+	keys     []connect.Key
+	problems []connect.Problem
+	opaque   []string // prefixes under which no key can be judged
+}
+
+func parse[C any](b *builder, props map[string]string) C {
+	config, problems := connect.ParseConfig[C](props)
+	b.problems = append(b.problems, problems...)
+	return config
+}
+
+func (b *builder) refuse(key, format string, args ...any) {
+	b.problems = append(b.problems, connect.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
+}
+
+// nest adds the keys and problems of a config that lies under a prefix.
+func (b *builder) nest(prefix string, keys []connect.Key, problems []connect.Problem) {
+	for _, k := range keys {
+		k.Name, k.Aliases = prefix+k.Name, slices.Clone(k.Aliases)
+		for i := range k.Aliases {
+			k.Aliases[i] = prefix + k.Aliases[i]
+		}
+		b.keys = append(b.keys, k)
+	}
+	for _, problem := range problems {
+		problem.Key = prefix + problem.Key
+		b.problems = append(b.problems, problem)
+	}
+}
+
+func (b *builder) plan(props map[string]string) *Plan {
+	p := &Plan{}
+	plugin, found := b.find("connector.class", props["connector.class"], "sink", "source")
+	b.keys = RuntimeKeys(plugin.Role())
+	if found {
+		p.Connector = b.part("", plugin, props)
+		props = withDefaults(props, plugin.RuntimeDefaults(p.Connector.Props))
+	} else {
+		b.opaque = append(b.opaque, "")
+	}
+	p.Config, p.Errors = parse[Config](b, props), parse[reporter.Config](b, props)
+	if dlq := p.Errors.Topic; dlq != "" && !topicName.MatchString(dlq) {
+		b.refuse("errors.deadletterqueue.topic.name", "is not a legal name: %s", topicRule)
+	}
+	p.Converters, p.Output = b.converters(props), b.outputConverters(plugin, props)
+	p.Steps = b.steps(p.Config, props)
+	p.ProducerClient, p.AdminClient = b.overridden("producer", p.Producer), b.overridden("admin", p.Admin)
+	switch plugin.Role() {
+	case "sink":
+		b.sink(p, parse[sinkConfig](b, props))
+	case "source":
+		b.source(p, parse[sourceConfig](b, props))
+	}
+	p.Guarantee, p.Epoch = cmp.Or(p.Guarantee, AtLeastOnce), b.catalog.worker.FlushInterval
+	if p.ExactlyOnce() {
+		b.transactions(p)
+	}
+	return p
+}
+
+func withDefaults(props, defaults map[string]string) map[string]string {
+	merged := layered(props)
+	for name, value := range defaults {
+		merged[name] = cmp.Or(strings.TrimSpace(merged[name]), value)
+	}
+	return merged
+}
+
+func (b *builder) sink(p *Plan, c sinkConfig) {
+	p.Topics, p.Pattern = c.Topics, c.wholeNamePattern()
+	if dlq := p.Errors.Topic; dlq != "" && c.reads(dlq) {
+		b.refuse("errors.deadletterqueue.topic.name", "is a topic that this connector reads, so each letter would come back; choose another")
+	}
+	p.ConsumerClient = b.overridden("consumer", c.Consumer)
+	p.ConsumerClient.Group = cmp.Or(p.ConsumerClient.Group, "connect-"+p.Name)
+	if p.ConsumerClient.Group == strings.TrimSpace(b.catalog.props["group.id"]) {
+		b.refuse("name", "gives the consumer group %q, which is the worker's own; choose another name, or set consumer.override.group.id", p.ConsumerClient.Group)
+	}
+}
+
+func (b *builder) source(p *Plan, c sourceConfig) {
+	required := c.ExactlyOnceSupport == "required"
+	if p.Guarantee == "" && (required || b.catalog.worker.ExactlyOnceSource == "enabled") {
+		p.Guarantee = ExactlyOnce
+	}
+	if required && !p.ExactlyOnce() {
+		b.refuse("exactly.once.support", "is required, and processing.guarantee is at_least_once; remove one")
+	}
+	if c.OffsetsTopic != "" && c.OffsetsTopic != strings.TrimSpace(b.catalog.props["offset.storage.topic"]) {
+		b.refuse("offsets.storage.topic", "is not supported: positions are kept in the worker's offset.storage.topic; remove the key, and set the connector's offsets if it has any")
+	}
+}
+
+func (b *builder) transactions(p *Plan) {
+	p.Epoch, p.ConsumerClient.Isolation = p.TransactionInterval, "read_committed"
+	offsets := b.catalog.kafka
+	if p.Connector.Plugin.Role() == "sink" {
+		offsets = p.ConsumerClient
+	}
+	if !slices.Equal(p.ProducerClient.Brokers, offsets.Brokers) {
+		b.refuse("processing.guarantee", "is exactly_once, but the producer's bootstrap.servers are not those of the cluster that keeps the offsets; a transaction cannot span two")
+	}
+	if p.Epoch*2 > p.ProducerClient.TransactionTimeout {
+		b.refuse("transaction.boundary.interval.ms", "must be at most half of the producer's transaction.timeout.ms, %d", p.ProducerClient.TransactionTimeout.Milliseconds())
+	}
+}
