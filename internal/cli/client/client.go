@@ -1,0 +1,110 @@
+// Package client calls a worker's REST API for the command line.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/retry"
+)
+
+const (
+	requestTimeout   = 100 * time.Second // a worker gives up after 90
+	rebalanceWait    = 30 * time.Second
+	maxResponseBytes = 64 << 20
+)
+
+// A Client talks to one worker.
+type Client struct{ base *url.URL }
+
+// New returns a client of the worker at address, a URL or host:port.
+func New(address string) (*Client, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || base.Host == "" || base.RawQuery+base.Fragment != "" || (base.Scheme != "http" && base.Scheme != "https") {
+		// The address may hold a password.
+		return nil, errors.New("the worker's URL must look like http://HOST:PORT; check --url and CONNECTD_URL")
+	}
+	return &Client{base: base}, nil
+}
+
+// Apply creates a connector or replaces its config, and waits out a rebalance.
+func (c *Client) Apply(ctx context.Context, config map[string]string) (created bool, err error) {
+	err = retry.Policy{Timeout: rebalanceWait, MaxDelay: time.Second}.Do(ctx, func() error {
+		status, err := c.call(ctx, http.MethodPut, connectorPath(config["name"], "config"), config, &struct{}{})
+		if created = status == http.StatusCreated; status == http.StatusConflict {
+			return connect.Transient(err)
+		}
+		return err
+	}, nil)
+	return created, err
+}
+
+// A Report is what a check found.
+type Report struct {
+	Plugin    string            `json:"plugin"`
+	Guarantee string            `json:"guarantee"`
+	Problems  []connect.Problem `json:"problems"`
+}
+
+// Check has the worker try a config against its live destination.
+func (c *Client) Check(ctx context.Context, config map[string]string) (Report, error) {
+	var report Report
+	_, err := c.call(ctx, http.MethodPost, "/check", config, &report)
+	return report, err
+}
+
+func connectorPath(name, resource string) string {
+	return "/connectors/" + url.PathEscape(name) + "/" + resource
+}
+
+func (c *Client) call(ctx context.Context, method, path string, body map[string]string, result any) (status int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var payload bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&payload).Encode(body); err != nil {
+			return 0, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, &payload)
+	if err != nil {
+		return 0, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, fmt.Errorf("no worker answers at %s: %w; start one, or name another with --url or CONNECTD_URL", c.base.Redacted(), errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	return response.StatusCode, c.decode(response, result)
+}
+
+func (c *Client) decode(response *http.Response, result any) error {
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxResponseBytes))
+	if response.StatusCode < http.StatusMultipleChoices {
+		if err := decoder.Decode(result); err != nil {
+			return fmt.Errorf("the answer from %s is not a worker's: %w", c.base.Redacted(), err)
+		}
+		return nil
+	}
+	var refusal struct {
+		Message string `json:"message"`
+	}
+	if decoder.Decode(&refusal) != nil || refusal.Message == "" {
+		refusal.Message = fmt.Sprintf("%s answered %s; check that it is a connectd worker", c.base.Redacted(), response.Status)
+	}
+	return errors.New(refusal.Message)
+}
