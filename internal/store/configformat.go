@@ -1,0 +1,218 @@
+package store
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	connectorPrefix = "connector-"
+	targetPrefix    = "target-state-"
+	taskPrefix      = "task-"
+	commitPrefix    = "commit-"
+	restartPrefix   = "restart-connector-"
+	loggerPrefix    = "logger-cluster-"
+
+	// Only Java workers act on these two.
+	fencingPrefix = "tasks-fencing-"
+	sessionKey    = "session-key"
+)
+
+type (
+	propertiesValue struct {
+		Properties map[string]string `json:"properties"`
+	}
+	targetValue struct {
+		Old   Target `json:"state"` // for workers that do not know STOPPED
+		State Target `json:"state.v2"`
+	}
+	commitValue struct {
+		Tasks *int `json:"tasks"`
+	}
+	restartValue struct {
+		IncludeTasks bool `json:"include-tasks"`
+		OnlyFailed   bool `json:"only-failed"`
+	}
+	levelValue struct {
+		Level string `json:"level"`
+	}
+)
+
+// changeRecords are in Java's order, so that a write cut short never runs a
+// connector that was created paused, nor leaves a stopped one with tasks.
+func changeRecords(before, after Connector) []*kgo.Record {
+	name, isNew := before.Name, before.Config == nil
+	if after.Config == nil {
+		if isNew {
+			return nil
+		}
+		return []*kgo.Record{tombstone(connectorPrefix + name), tombstone(targetPrefix + name)}
+	}
+
+	var records []*kgo.Record
+	if isNew || !maps.Equal(before.Config, after.Config) {
+		records = append(records, newRecord(connectorPrefix+name, propertiesValue{after.Config}))
+	}
+	if !before.HasTasks(after.Tasks) {
+		for i, config := range after.Tasks {
+			records = append(records, newRecord(taskKey(taskPrefix, name, i), propertiesValue{config}))
+		}
+		records = append(records, newRecord(commitPrefix+name, commitValue{new(len(after.Tasks))}))
+	}
+	if before.Target == after.Target {
+		return records
+	}
+	target := targetValue{after.Target, after.Target}
+	if after.Target == Stopped {
+		target.Old = Paused
+	}
+	if isNew {
+		return append([]*kgo.Record{newRecord(targetPrefix+name, target)}, records...)
+	}
+	return append(records, newRecord(targetPrefix+name, target))
+}
+
+var configReaders = map[string]func(c *Configs, rest string, r *kgo.Record) error{
+	connectorPrefix: (*Configs).applyConnector,
+	targetPrefix:    (*Configs).applyTarget,
+	taskPrefix:      (*Configs).applyTask,
+	commitPrefix:    (*Configs).applyCommit,
+	restartPrefix:   (*Configs).applyRestart,
+	loggerPrefix:    (*Configs).applyLevel,
+}
+
+func (c *Configs) apply(r *kgo.Record) error {
+	select {
+	case c.changed <- struct{}{}:
+	default:
+	}
+	key := string(r.Key)
+	for prefix, read := range configReaders {
+		if rest, ok := strings.CutPrefix(key, prefix); ok {
+			return read(c, rest, r)
+		}
+	}
+	if key == sessionKey || strings.HasPrefix(key, fencingPrefix) {
+		return nil
+	}
+	return errKey
+}
+
+func revisionOf(r *kgo.Record) Revision { return Revision(r.Offset + 1) }
+
+func decodeProperties(r *kgo.Record) (map[string]string, error) {
+	value, err := decode[propertiesValue](r)
+	if err != nil || value.Properties == nil {
+		return nil, errValue
+	}
+	return value.Properties, nil
+}
+
+func (c *Configs) applyConnector(name string, r *kgo.Record) error {
+	if r.Value == nil {
+		delete(c.connectors, name)
+		delete(c.staged, name)
+		return nil
+	}
+	config, err := decodeProperties(r)
+	if err != nil {
+		return err
+	}
+	connector := c.connector(name)
+	connector.Config, connector.ConfigRevision = config, revisionOf(r)
+	c.connectors[name] = connector
+	return nil
+}
+
+func (c *Configs) applyTarget(name string, r *kgo.Record) error {
+	connector := c.connector(name)
+	connector.Target = Started
+	if r.Value != nil {
+		value, err := decode[targetValue](r)
+		connector.Target = cmp.Or(value.State, value.Old)
+		if err != nil || connector.Target != Started && connector.Target != Paused && connector.Target != Stopped {
+			return errValue
+		}
+	} else if connector.Config == nil {
+		delete(c.connectors, name)
+		return nil
+	}
+	c.connectors[name] = connector
+	return nil
+}
+
+func (c *Configs) applyTask(id string, r *kgo.Record) error {
+	name, task, err := splitTask(id)
+	if err != nil || r.Value == nil {
+		return err
+	}
+	config, err := decodeProperties(r)
+	if err != nil {
+		return err
+	}
+	if c.staged[name] == nil {
+		c.staged[name] = map[int]map[string]string{}
+	}
+	c.staged[name][task] = config
+	return nil
+}
+
+// applyCommit leaves a connector with no tasks when compaction has broken up
+// their set. The leader then writes a new one.
+func (c *Configs) applyCommit(name string, r *kgo.Record) error {
+	if r.Value == nil {
+		return nil
+	}
+	value, err := decode[commitValue](r)
+	if err != nil || value.Tasks == nil || *value.Tasks < 0 {
+		return errValue
+	}
+	staged, connector := c.staged[name], c.connector(name)
+	delete(c.staged, name)
+	if connector.Config == nil {
+		return nil
+	}
+	connector.Tasks, connector.TasksRevision = nil, revisionOf(r)
+	for i := range *value.Tasks {
+		if staged[i] == nil {
+			connector.Tasks = nil
+			break
+		}
+		connector.Tasks = append(connector.Tasks, staged[i])
+	}
+	c.connectors[name] = connector
+	return nil
+}
+
+func (c *Configs) applyRestart(name string, r *kgo.Record) error {
+	connector := c.connector(name)
+	if r.Value == nil || connector.Config == nil {
+		return nil
+	}
+	value, err := decode[restartValue](r)
+	if err != nil {
+		return err
+	}
+	connector.Restarts.Connector = revisionOf(r)
+	if value.IncludeTasks && value.OnlyFailed {
+		connector.Restarts.FailedTasks = revisionOf(r)
+	} else if value.IncludeTasks {
+		connector.Restarts.AllTasks = revisionOf(r)
+	}
+	c.connectors[name] = connector
+	return nil
+}
+
+func (c *Configs) applyLevel(logger string, r *kgo.Record) error {
+	if r.Value == nil {
+		return nil
+	}
+	value, err := decode[levelValue](r)
+	if err == nil {
+		c.levels[logger] = LogLevel{value.Level, revisionOf(r)}
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Target is the state that an operator wants a connector in.
+type Target string
+
+// The targets, as the topic spells them.
+const (
+	Started Target = "STARTED"
+	Paused  Target = "PAUSED"
+	Stopped Target = "STOPPED"
+)
+
+// A Revision tells one record of the config topic from another. Later ones are
+// greater, and zero is none.
+type Revision int64
+
+// A Connector is what the config topic says of one connector. Its maps and
+// slices are shared: replace them, and never change them in place.
+type Connector struct {
+	Name   string
+	Config map[string]string // nil when there is no such connector
+	Target Target
+	Tasks  []map[string]string // none until a whole set is committed
+
+	ConfigRevision, TasksRevision Revision
+	Restarts                      Restarts
+}
+
+// Restarts are the latest restart requests of a connector, by what they cover.
+type Restarts struct {
+	Connector   Revision
+	AllTasks    Revision
+	FailedTasks Revision
+}
+
+// HasTasks reports whether the committed task configs are these.
+func (c Connector) HasTasks(tasks []map[string]string) bool {
+	return slices.EqualFunc(c.Tasks, tasks, maps.Equal)
+}
+
+// A LogLevel is a request that all workers change the level of a logger.
+type LogLevel struct {
+	Level    string
+	Revision Revision
+}
+
+// Configs is the config topic: the state that the cluster should be in.
+type Configs struct {
+	log     *topicLog
+	changed chan struct{}
+
+	sync.RWMutex
+	connectors map[string]Connector // with those that have only a target so far
+	staged     map[string]map[int]map[string]string
+	levels     map[string]LogLevel
+}
+
+func newConfigs() *Configs {
+	return &Configs{
+		changed:    make(chan struct{}, 1),
+		connectors: map[string]Connector{},
+		staged:     map[string]map[int]map[string]string{},
+		levels:     map[string]LogLevel{},
+	}
+}
+
+// CatchUp reads what others have written.
+func (c *Configs) CatchUp(ctx context.Context) error { return c.log.catchUp(ctx) }
+
+// Changed signals, to one receiver, that records were read.
+func (c *Configs) Changed() <-chan struct{} { return c.changed }
+
+// Names lists the connectors, sorted.
+func (c *Configs) Names() []string {
+	c.RLock()
+	defer c.RUnlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.connectors)), func(name string) bool { return c.connectors[name].Config == nil })
+}
+
+// Connector returns a connector, and whether it exists.
+func (c *Configs) Connector(name string) (Connector, bool) {
+	c.RLock()
+	defer c.RUnlock()
+	connector := c.connector(name)
+	return connector, connector.Config != nil
+}
+
+func (c *Configs) connector(name string) Connector {
+	if connector, ok := c.connectors[name]; ok {
+		return connector
+	}
+	return Connector{Name: name, Target: Started}
+}
+
+// LogLevel returns the latest request for a logger.
+func (c *Configs) LogLevel(logger string) LogLevel {
+	c.RLock()
+	defer c.RUnlock()
+	return c.levels[logger]
+}
+
+// Update stores what edit does to the Config, Target and Tasks of a connector
+// as it is now, and writes nothing if it does nothing. Giving a Config creates
+// the connector, and taking it away deletes it. Other writes wait for edit.
+func (c *Configs) Update(ctx context.Context, name string, edit func(*Connector) error) error {
+	return c.log.update(ctx, func() ([]*kgo.Record, error) {
+		before, _ := c.Connector(name)
+		after := before
+		if err := edit(&after); err != nil {
+			return nil, err
+		}
+		return changeRecords(before, after), nil
+	})
+}
+
+// RequestRestart asks whoever runs a connector, or its tasks, to restart them.
+func (c *Configs) RequestRestart(ctx context.Context, name string, includeTasks, onlyFailed bool) error {
+	return c.append(ctx, newRecord(restartPrefix+name, restartValue{includeTasks, onlyFailed}))
+}
+
+// RequestLogLevel asks all workers to change the level of a logger.
+func (c *Configs) RequestLogLevel(ctx context.Context, logger, level string) error {
+	return c.append(ctx, newRecord(loggerPrefix+logger, levelValue{level}))
+}
+
+func (c *Configs) append(ctx context.Context, r *kgo.Record) error {
+	return c.log.update(ctx, func() ([]*kgo.Record, error) { return []*kgo.Record{r}, nil })
+}

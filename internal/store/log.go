@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
+)
+
+// maxRecordBytes leaves room for framing under the client's and a default broker's limit.
+const maxRecordBytes = 999_000
+
+// ErrTooLarge refuses a write, none of which was sent.
+var ErrTooLarge = fmt.Errorf("a record of an internal topic holds at most %d bytes", maxRecordBytes)
+
+// hiccup rides out a change of leader. An outage is the caller's to report.
+var hiccup = retry.Policy{Timeout: 3 * time.Second, MaxDelay: 500 * time.Millisecond}
+
+// A view is what a topic's records add up to. It is locked for all the records
+// of one fetch, so that readers see what was written together at once.
+type view interface {
+	sync.Locker
+
+	// apply's error quotes nothing of the record's value.
+	apply(*kgo.Record) error
+}
+
+// A topicLog reads one topic into a view, and appends to it.
+type topicLog struct {
+	topic    string
+	view     view
+	settings kafka.Settings
+	logger   *slog.Logger
+
+	reader   *kgo.Client
+	fetching *semaphore.Weighted // one fetch at a time keeps the records in order
+	mu       sync.Mutex          // guards the next two
+	topicID  [16]byte
+	next     map[int32]int64
+
+	writing *semaphore.Weighted
+	writer  *kgo.Client // nil until used, and after a failure
+}
+
+func newTopicLog(c Config, topic string, v view) (*topicLog, error) {
+	reader, err := c.Kafka.NewClient(kgo.RequestRetries(1))
+	if err != nil {
+		return nil, err
+	}
+	return &topicLog{
+		topic: topic, view: v, settings: c.Kafka, logger: c.Log,
+		reader: reader, fetching: semaphore.NewWeighted(1), next: map[int32]int64{},
+		writing: semaphore.NewWeighted(1),
+	}, nil
+}
+
+// catchUp applies all that is committed below the high watermarks as of the
+// call. It waits for transactions that are open there.
+func (l *topicLog) catchUp(ctx context.Context) error {
+	return hiccup.Do(ctx, func() error { return l.failure("read", l.readToEnd(ctx)) }, nil)
+}
+
+// update appends the records that decide makes of a current view, and reads
+// them back. This process writes nothing else to the topic meanwhile.
+func (l *topicLog) update(ctx context.Context, decide func() ([]*kgo.Record, error)) error {
+	if err := l.writing.Acquire(ctx, 1); err != nil {
+		return l.failure("wait to write to", err)
+	}
+	defer l.writing.Release(1)
+	if err := l.catchUp(ctx); err != nil {
+		return err
+	}
+	records, err := decide()
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	for _, r := range records {
+		if r.Topic = l.topic; len(r.Key)+len(r.Value) > maxRecordBytes {
+			return ErrTooLarge
+		}
+	}
+	if err = l.failure("write to", l.produce(ctx, records)); err == nil {
+		err = l.catchUp(ctx)
+	}
+	if retry.IsTransient(err) {
+		return fmt.Errorf("%w; the change may have been stored", err)
+	}
+	return err
+}
+
+// produce closes a client that fails, so that what it holds is not sent long
+// after the caller has given up.
+func (l *topicLog) produce(ctx context.Context, records []*kgo.Record) (err error) {
+	if l.writer == nil {
+		// One request in flight keeps the order, and a repeated record is harmless.
+		l.writer, err = l.settings.NewClient(kgo.DisableIdempotentWrite(),
+			kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.ProducerBatchCompression(kgo.NoCompression()),
+			kgo.ManualFlushing(), kgo.MaxBufferedRecords(1<<30))
+		if err != nil {
+			return err
+		}
+	}
+	results := make(chan error, len(records))
+	for _, r := range records {
+		l.writer.Produce(context.WithoutCancel(ctx), r, func(_ *kgo.Record, err error) { results <- err })
+	}
+	err = l.writer.Flush(ctx)
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = <-results
+	}
+	if err != nil {
+		l.writer.Close()
+		l.writer = nil
+	}
+	return err
+}
+
+func (l *topicLog) failure(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return kafka.Classify(fmt.Errorf("%s Kafka topic %q: %w", verb, l.topic, err))
+}
+
+func (l *topicLog) apply(records []*kgo.Record) {
+	if len(records) == 0 {
+		return
+	}
+	l.view.Lock()
+	defer l.view.Unlock()
+	for _, r := range records {
+		if err := l.view.apply(r); err != nil {
+			l.logger.Warn("Skipping a record of an internal topic", "topic", l.topic, "partition", r.Partition, "offset", r.Offset, "reason", err)
+		}
+	}
+}
+
+// close waits for a write under way, which has a deadline.
+func (l *topicLog) close() {
+	l.reader.Close()
+	if l.writing.Acquire(context.Background(), 1) == nil {
+		defer l.writing.Release(1)
+		if l.writer != nil {
+			l.writer.Close()
+		}
+	}
+}
+
+var (
+	errKey   = errors.New("its key is not one that Kafka Connect writes")
+	errValue = errors.New("its value is not what Kafka Connect writes under that key")
+)

@@ -1,0 +1,135 @@
+// Package store keeps a cluster's state in Kafka Connect's three compacted
+// topics, in Kafka Connect's formats.
+//
+// Each topic has a view in memory, which answers at once and moves only when
+// someone catches up; every write does. A record that cannot be parsed is
+// logged and skipped. All is safe for concurrent use, and errors are classified.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+)
+
+// preferredReplicas is Kafka Connect's default replication factor.
+const preferredReplicas = 3
+
+// Config says where the state is. A topic with no replication factor gets
+// three replicas, or one on each broker of a smaller cluster.
+type Config struct {
+	Kafka                      kafka.Settings
+	Configs, Offsets, Statuses kafka.Topic
+	CreateTopics               bool
+	Log                        *slog.Logger
+}
+
+// A Store is the three topics.
+type Store struct {
+	Configs  *Configs
+	Offsets  *Offsets
+	Statuses *Statuses
+
+	config Config
+}
+
+// New returns an empty store. It calls no server.
+func New(c Config) (*Store, error) {
+	s := &Store{Configs: newConfigs(), Offsets: newOffsets(), Statuses: newStatuses(), config: c}
+	var errs [3]error
+	s.Configs.log, errs[0] = newTopicLog(c, c.Configs.Name, s.Configs)
+	s.Offsets.log, errs[1] = newTopicLog(c, c.Offsets.Name, s.Offsets)
+	s.Statuses.log, errs[2] = newTopicLog(c, c.Statuses.Name, s.Statuses)
+	if err := errors.Join(errs[:]...); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Load creates the topics that are missing, refuses those that could lose
+// state, and reads configs and statuses. It may be called again after an error.
+//
+// Offsets are read on first use: a transaction that a crashed task left open
+// holds that topic's readers back until the task starts again and fences it.
+func (s *Store) Load(ctx context.Context) error {
+	var group errgroup.Group
+	group.Go(func() error { return s.prepare(ctx, s.config.Configs) })
+	group.Go(func() error { return s.prepare(ctx, s.config.Offsets) })
+	group.Go(func() error { return s.prepare(ctx, s.config.Statuses) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := s.Configs.CatchUp(ctx); err != nil {
+		return err
+	}
+	return s.Statuses.CatchUp(ctx)
+}
+
+func (s *Store) prepare(ctx context.Context, topic kafka.Topic) error {
+	admin := kafka.NewAdmin(s.config.Kafka)
+	defer admin.Close()
+	if s.config.CreateTopics {
+		if err := s.create(ctx, admin, topic); err != nil {
+			return err
+		}
+	}
+	partitions, err := admin.Partitions(ctx, topic.Name)
+	switch {
+	case err != nil && !s.config.CreateTopics && connect.Classify(err).Code == "UNKNOWN_TOPIC_OR_PARTITION":
+		return fmt.Errorf("topic %q does not exist: create it with cleanup.policy=compact, or set internal.topics.automatic.creation.enable=true", topic.Name)
+	case err != nil:
+		return err
+	case topic.Name == s.config.Configs.Name && partitions != 1:
+		return fmt.Errorf("topic %q has %d partitions, and configs need exactly one to keep their order: set config.storage.topic to another topic", topic.Name, partitions)
+	}
+	return s.requireCompaction(ctx, admin, topic.Name)
+}
+
+func (s *Store) create(ctx context.Context, admin *kafka.Admin, topic kafka.Topic) error {
+	if topic.ReplicationFactor == 0 {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{} // nil asks for every topic
+		cluster, err := request.RequestWith(ctx, s.Configs.log.reader)
+		if err != nil {
+			return kafka.Classify(fmt.Errorf("reach Kafka: %w", err))
+		}
+		topic.ReplicationFactor = min(preferredReplicas, len(cluster.Brokers))
+	}
+	settings := map[string]string{}
+	maps.Copy(settings, topic.Settings)
+	settings["cleanup.policy"] = "compact"
+	topic.Settings = settings
+	return admin.EnsureTopic(ctx, topic)
+}
+
+func (s *Store) requireCompaction(ctx context.Context, admin *kafka.Admin, topic string) error {
+	settings, err := admin.TopicSettings(ctx, topic, "cleanup.policy")
+	switch policy := settings["cleanup.policy"]; {
+	case err != nil && connect.Classify(err).Type == connect.ErrorAuth:
+		// Kafka Connect runs without this right, so its ACLs may lack it.
+		s.config.Log.Warn("Cannot verify that an internal topic is compacted; grant DescribeConfigs on it", "topic", topic)
+	case err != nil:
+		return err
+	case policy != "compact":
+		return fmt.Errorf("topic %q has cleanup.policy=%s, so Kafka would delete the cluster's state: set cleanup.policy=compact on it", topic, policy)
+	}
+	return nil
+}
+
+// Close drops the connections.
+func (s *Store) Close() {
+	for _, log := range []*topicLog{s.Configs.log, s.Offsets.log, s.Statuses.log} {
+		if log != nil {
+			log.close()
+		}
+	}
+}
