@@ -1,0 +1,192 @@
+package sfapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A Grant is an OAuth flow.
+type Grant string
+
+// The flows that need no browser.
+const (
+	ClientCredentials Grant = "client_credentials"
+	JWTBearer         Grant = "jwt_bearer"
+	Password          Grant = "password"
+	RefreshToken      Grant = "refresh_token"
+)
+
+const (
+	loginTimeout      = 30 * time.Second
+	assertionLifetime = 3 * time.Minute
+)
+
+type session struct {
+	Identity
+	token       connect.Secret
+	instanceURL string
+}
+
+// An Identity is who the client is logged in as.
+type Identity struct{ OrgID, UserID string }
+
+// Identity logs in unless the client has a session. It costs no API call.
+func (c *Client) Identity(ctx context.Context) (Identity, error) {
+	s, err := c.sessionAfter(ctx, nil)
+	if err != nil {
+		return Identity{}, err
+	}
+	return s.Identity, nil
+}
+
+// withSession runs attempt, and once more in a new session if that one has expired.
+func (c *Client) withSession(ctx context.Context, attempt func(*session) error) error {
+	s, err := c.sessionAfter(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err = attempt(s); !Refusal(err).expired {
+		return err
+	}
+	if s, err = c.sessionAfter(ctx, s); err != nil {
+		return err
+	}
+	if err = attempt(s); Refusal(err).expired {
+		return fmt.Errorf("%w; a new session was refused too, so check the app's OAuth scopes and IP restrictions, and that the user has API access", err)
+	}
+	return err
+}
+
+// sessionAfter returns a session other than the expired one. Concurrent callers share one login.
+func (c *Client) sessionAfter(ctx context.Context, expired *session) (*session, error) {
+	c.mu.Lock()
+	if c.session == expired {
+		c.session = nil
+	}
+	if s := c.session; s != nil {
+		c.mu.Unlock()
+		return s, nil
+	}
+	login := c.logins.DoChan("", func() (any, error) {
+		s, err := c.login()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.session = s
+		c.logins.Forget("") // under the lock, so that nobody joins a login whose session has expired
+		return s, err
+	})
+	c.mu.Unlock()
+	select {
+	case result := <-login:
+		return result.Val.(*session), result.Err
+	case <-ctx.Done():
+		return nil, brokenCall("log in to Salesforce", ctx.Err())
+	}
+}
+
+func (c *Client) login() (*session, error) {
+	const what = "log in to Salesforce"
+	ctx, cancel := context.WithTimeout(c.lifetime, loginTimeout)
+	defer cancel()
+	form, err := c.grantForm()
+	if err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.config.TokenURL, strings.NewReader(form.Encode()))
+	if err != nil {
+		return nil, fatalf("%s: the token endpoint is not a URL", what)
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.Header.Set("Accept", "application/json")
+	resp, err := c.roundTrip(what, req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		failure := connect.Classify(httpFailure(request{what: what}, resp, c.config.ClientSecret, c.config.Password,
+			connect.Secret(form.Get("assertion")), connect.Secret(form.Get("refresh_token"))))
+		if failure.Kind == connect.KindFatal {
+			failure.Type, failure.Message = connect.ErrorAuth, failure.Message+"; "+loginAdvice[c.config.Grant]
+		}
+		return nil, failure
+	}
+	var reply tokenReply
+	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&reply) != nil || reply.AccessToken == "" {
+		return nil, garbled(what)
+	}
+	c.mu.Lock()
+	c.refreshToken = cmp.Or(reply.RefreshToken, c.refreshToken)
+	c.mu.Unlock()
+	c.config.Monitor.Count("salesforce_login")
+	return reply.session(req.URL.Scheme)
+}
+
+var loginAdvice = map[Grant]string{
+	ClientCredentials: "check sf.consumer.key and sf.consumer.secret, that sf.instance.url is the My Domain URL, and that the app has a Run As user",
+	JWTBearer:         "check sf.consumer.key, sf.username, sf.jwt.audience and the app's certificate, and that the user is pre-approved for the app",
+	Password:          "check sf.username, sf.password and sf.password.token, and that the org allows the password flow",
+	RefreshToken:      "check sf.consumer.key and that sf.refresh.token has not expired or been revoked",
+}
+
+type tokenReply struct {
+	AccessToken  connect.Secret `json:"access_token"`
+	RefreshToken connect.Secret `json:"refresh_token"`
+	InstanceURL  string         `json:"instance_url"`
+	ID           string         `json:"id"` // https://host/id/{org}/{user}
+}
+
+func (r tokenReply) session(loginScheme string) (*session, error) {
+	instance, err := url.Parse(r.InstanceURL)
+	if err != nil || instance.Host == "" || instance.Scheme != "https" && instance.Scheme != loginScheme {
+		return nil, fatalf("log in to Salesforce: the reply's instance_url is not an https URL; check sf.instance.url and sf.token.endpoint")
+	}
+	s := &session{token: r.AccessToken, instanceURL: instance.Scheme + "://" + instance.Host}
+	if parts := strings.Split(r.ID, "/"); len(parts) > 2 {
+		s.OrgID, s.UserID = parts[len(parts)-2], parts[len(parts)-1]
+	}
+	return s, nil
+}
+
+func (c *Client) grantForm() (url.Values, error) {
+	config := c.config
+	if config.Grant == JWTBearer {
+		assertion, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.MapClaims{
+			"iss": string(config.ClientID),
+			"sub": config.Username,
+			"aud": config.Audience,
+			"exp": time.Now().Add(assertionLifetime).Unix(),
+			"jti": rand.Text(),
+		}).SignedString(config.SigningKey)
+		if err != nil {
+			return nil, fatalf("sign the JWT assertion: %w", err)
+		}
+		return url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "assertion": {assertion}}, nil
+	}
+	form := url.Values{"grant_type": {string(config.Grant)}, "client_id": {string(config.ClientID)}}
+	if config.ClientSecret != "" {
+		form.Set("client_secret", string(config.ClientSecret))
+	}
+	switch config.Grant {
+	case Password:
+		form.Set("username", config.Username)
+		form.Set("password", string(config.Password))
+	case RefreshToken:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		form.Set("refresh_token", string(c.refreshToken))
+	}
+	return form, nil
+}

@@ -1,0 +1,134 @@
+package sfapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A JobState is where a Bulk API 2.0 job stands.
+type JobState string
+
+// An ingest job starts Open, a query job at UploadComplete.
+const (
+	JobOpen           JobState = "Open"
+	JobUploadComplete JobState = "UploadComplete"
+	JobInProgress     JobState = "InProgress"
+	JobComplete       JobState = "JobComplete"
+	JobFailed         JobState = "Failed"
+	JobAborted        JobState = "Aborted"
+)
+
+// A Job is a Bulk API 2.0 job as it was when last read.
+type Job struct {
+	ID           string
+	State        JobState
+	CreatedDate  string // by the org's clock; see [ParseDateTime]
+	ErrorMessage string
+	Processed    int64 `json:"numberRecordsProcessed"`
+	Failed       int64 `json:"numberRecordsFailed"`
+
+	kind string // "query" or "ingest"
+}
+
+// Ended reports whether the job will change no more.
+func (j Job) Ended() bool {
+	return j.State == JobComplete || j.State == JobFailed || j.State == JobAborted
+}
+
+// Err is fatal, with the reason, for a job that failed or was aborted. Otherwise it is nil.
+func (j Job) Err() error {
+	if !j.Ended() || j.State == JobComplete {
+		return nil
+	}
+	return &connect.Error{Code: "BULK_JOB_FAILED", Message: fmt.Sprintf("Bulk %s job %s ended as %s: %s",
+		j.kind, j.ID, j.State, cmp.Or(oneLine(j.ErrorMessage), "no reason given; see Bulk Data Load Jobs in Setup"))}
+}
+
+func (j Job) request(verb, method, suffix string) request {
+	return request{
+		what:   fmt.Sprintf("%s Bulk %s job %s", verb, j.kind, j.ID),
+		method: method,
+		path:   "/jobs/" + j.kind + "/" + url.PathEscape(j.ID) + suffix,
+	}
+}
+
+func (c *Client) createJob(ctx context.Context, kind string, q quota, spec map[string]string) (Job, error) {
+	if err := c.admitJob(ctx, q); err != nil {
+		return Job{}, err
+	}
+	spec["lineEnding"], spec["columnDelimiter"] = "LF", "COMMA"
+	r := request{what: "create a Bulk " + kind + " job", method: http.MethodPost, path: "/jobs/" + kind}
+	job, err := callWith[Job](ctx, c, r, spec)
+	if err == nil && job.ID == "" {
+		err = garbled(r.what)
+	}
+	job.kind = kind
+	return job, err
+}
+
+// StartQueryJob starts a Bulk query, which must not be private.
+func (c *Client) StartQueryJob(ctx context.Context, q Query) (Job, error) {
+	return c.createJob(ctx, "query", bulkQueryJobs, map[string]string{"operation": q.operation(), "query": q.SOQL})
+}
+
+// RefreshJob reads a job's state. After an error it returns the job as it was.
+func (c *Client) RefreshJob(ctx context.Context, job Job) (Job, error) {
+	r := job.request("poll", http.MethodGet, "")
+	fresh, err := call[Job](ctx, c, r)
+	if err == nil && fresh.State == "" {
+		err = garbled(r.what)
+	}
+	if err != nil {
+		return job, err
+	}
+	fresh.ID, fresh.kind = job.ID, job.kind
+	return fresh, nil
+}
+
+// SetJobState starts an ingest job, with [JobUploadComplete], or ends any job, with [JobAborted].
+func (c *Client) SetJobState(ctx context.Context, job Job, state JobState) error {
+	_, err := callWith[Job](ctx, c, job.request("change the state of", http.MethodPatch, ""), map[string]JobState{"state": state})
+	return err
+}
+
+// A ResultPage is one page of a Bulk query. Close it.
+type ResultPage struct {
+	*Table
+	Next string // the locator of the next page; empty on the last
+}
+
+// QueryResults streams a page of a complete query job. The first page's locator
+// is empty. A page can be read again after a failure.
+func (c *Client) QueryResults(ctx context.Context, job Job, locator string, maxRows int) (*ResultPage, error) {
+	params := url.Values{"maxRecords": {strconv.Itoa(maxRows)}}
+	if locator != "" {
+		params.Set("locator", locator)
+	}
+	r := job.request("read the results of", http.MethodGet, "/results?"+params.Encode())
+	resp, err := c.send(ctx, r) //nolint:bodyclose // the table closes it
+	if err != nil {
+		return nil, err
+	}
+	table, err := openTable(r.what, resp.Body)
+	if err != nil {
+		return nil, err
+	}
+	if rows, err := strconv.Atoi(resp.Header.Get("Sforce-NumberOfRecords")); err == nil {
+		table.promised = rows
+	}
+	switch next := resp.Header.Get("Sforce-Locator"); {
+	case next == "null", resp.StatusCode == http.StatusNoContent:
+		return &ResultPage{Table: table}, nil
+	case next == "": // taking it for the last page would cut the export short
+		table.Close()
+		return nil, garbled(r.what)
+	default:
+		return &ResultPage{Table: table, Next: next}, nil
+	}
+}

@@ -1,0 +1,231 @@
+// Package sfapi is the client of one Salesforce org: OAuth, REST, sObject
+// Collections, Bulk API 2.0 and the Pub/Sub API.
+//
+// Every failure of a call is a [*connect.Error] that is transient or fatal;
+// [Refusal] finds what Salesforce said. The client repeats a call only after it
+// has renewed an expired session: all other retries are the caller's.
+//
+// A [Client] is safe for concurrent use.
+package sfapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rsa"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"google.golang.org/grpc"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	// stallLimit is how long a reply may make no progress. Salesforce gives a
+	// query two minutes and any other call ten.
+	stallLimit = 10 * time.Minute
+
+	// maxReplyBytes bounds a reply that is read whole.
+	maxReplyBytes = 256 << 20
+)
+
+// Config says how to reach an org. No address has a default.
+type Config struct {
+	TokenURL string
+	Version  string // such as "60.0"
+
+	Grant        Grant
+	ClientID     connect.Secret
+	ClientSecret connect.Secret
+	Username     string
+	Password     connect.Secret // with the security token appended
+	RefreshToken connect.Secret
+	SigningKey   *rsa.PrivateKey
+	Audience     string
+
+	PubSubEndpoint  string
+	PubSubPlaintext bool
+
+	Log     *slog.Logger    // optional
+	Monitor connect.Monitor // optional
+}
+
+// A Client calls one org.
+type Client struct {
+	config   Config
+	http     *http.Client
+	governor *governor
+	logins   singleflight.Group
+	lifetime context.Context // a shared login outlives the caller that began it
+	end      context.CancelFunc
+
+	mu           sync.Mutex
+	session      *session
+	refreshToken connect.Secret
+	conn         *grpc.ClientConn
+	schemas      map[string]*EventSchema
+}
+
+// New returns a client, which logs in when it is first used.
+func New(config Config) *Client {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	if config.Monitor == nil {
+		config.Monitor = unmonitored{}
+	}
+	c := &Client{
+		config: config,
+		http: &http.Client{
+			Transport: &http.Transport{
+				Proxy:               http.ProxyFromEnvironment,
+				ForceAttemptHTTP2:   true,
+				HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+				IdleConnTimeout:     90 * time.Second,
+				TLSHandshakeTimeout: 30 * time.Second,
+				MaxIdleConnsPerHost: 8,
+			},
+			// A redirect would carry credentials to an address that nobody configured.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		governor:     newGovernor(config.Log, config.Monitor),
+		refreshToken: config.RefreshToken,
+		schemas:      map[string]*EventSchema{},
+	}
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() error {
+	c.end()
+	c.http.CloseIdleConnections()
+	c.mu.Lock()
+	conn := c.conn
+	c.mu.Unlock()
+	c.hangUp(conn)
+	return nil
+}
+
+type unmonitored struct{}
+
+func (unmonitored) Count(string)          {}
+func (unmonitored) Gauge(string, float64) {}
+func (unmonitored) Note(string, string)   {}
+
+// A request is one REST call.
+type request struct {
+	what    string // names the call in errors
+	method  string
+	path    string // below /services/data/vNN.0, escaped
+	body    []byte
+	csv     bool // the body is CSV, not JSON
+	private bool // it carries record values, which Salesforce's error text may quote
+}
+
+// send returns a successful reply, whose body the caller closes.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	if err := c.governor.admit(ctx, apiRequests); err != nil {
+		return nil, err
+	}
+	var resp *http.Response
+	err := c.withSession(ctx, func(s *session) error {
+		req, err := http.NewRequestWithContext(ctx, r.method, s.instanceURL+c.root()+r.path, bytes.NewReader(r.body))
+		if err != nil {
+			return brokenCall(r.what, err)
+		}
+		req.Header.Set("Authorization", "Bearer "+string(s.token))
+		if r.csv {
+			req.Header.Set("Content-Type", "text/csv")
+		} else if r.body != nil {
+			req.Header.Set("Content-Type", "application/json")
+		}
+		if resp, err = c.roundTrip(r.what, req); err != nil {
+			return err
+		}
+		c.governor.observeHeader(resp.Header.Get("Sforce-Limit-Info"))
+		if resp.StatusCode < http.StatusMultipleChoices {
+			return nil
+		}
+		defer resp.Body.Close()
+		return httpFailure(r, resp, s.token)
+	})
+	return resp, err
+}
+
+func (c *Client) root() string { return "/services/data/v" + c.config.Version }
+
+// read returns the whole body of a successful reply.
+func (c *Client) read(ctx context.Context, r request) ([]byte, error) {
+	resp, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	if len(body) > maxReplyBytes {
+		return nil, fatalf("%s: the reply is over %d MB", r.what, maxReplyBytes>>20)
+	}
+	return body, err
+}
+
+// call returns the JSON reply to a request.
+func call[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err error) {
+	body, err := c.read(ctx, r)
+	if err == nil && json.Unmarshal(body, &reply) != nil {
+		err = garbled(r.what)
+	}
+	return reply, err
+}
+
+// callWith is call with a JSON body.
+func callWith[Reply, Body any](ctx context.Context, c *Client, r request, body Body) (reply Reply, err error) {
+	if r.body, err = json.Marshal(body); err != nil {
+		return reply, &connect.Error{Message: r.what + ": the request cannot be written as JSON", Err: err}
+	}
+	return call[Reply](ctx, c, r)
+}
+
+// roundTrip gives up on a server that stalls, even when req has no deadline.
+func (c *Client) roundTrip(what string, req *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(req.Context())
+	stall := time.AfterFunc(stallLimit, func() {
+		cancel(fmt.Errorf("no reply for %v: %w", stallLimit, context.DeadlineExceeded))
+	})
+	defer stall.Stop()
+	resp, err := c.http.Do(req.WithContext(ctx))
+	if err != nil {
+		cancel(nil)
+		return nil, brokenCall(what, err)
+	}
+	resp.Body = &watchedBody{ReadCloser: resp.Body, what: what, stall: stall, cancel: cancel}
+	return resp, nil
+}
+
+// A watchedBody times each read, not the pauses between them, and classifies its errors.
+type watchedBody struct {
+	io.ReadCloser
+	what   string
+	stall  *time.Timer
+	cancel context.CancelCauseFunc
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.stall.Reset(stallLimit)
+	defer b.stall.Stop()
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && err != io.EOF {
+		err = brokenCall(b.what, err)
+	}
+	return n, err
+}
+
+func (b *watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}

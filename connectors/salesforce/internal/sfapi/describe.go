@@ -1,0 +1,59 @@
+package sfapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+)
+
+// An Object describes an sObject as the logged-in user sees it.
+type Object struct {
+	Name      string
+	KeyPrefix string // the first three characters of its ids
+	Fields    []Field
+
+	byLowerName map[string]*Field
+}
+
+// A Field describes one field of an [Object].
+type Field struct {
+	Name              string
+	Type              string // such as "string", "reference" or "datetime"
+	Length            int
+	Precision, Scale  int
+	Nillable          bool
+	Createable        bool
+	Updateable        bool
+	DefaultedOnCreate bool
+	Calculated        bool
+	Filterable        bool
+	Sortable          bool
+	ExternalID        bool
+	IDLookup          bool
+	Unique            bool
+	CaseSensitive     bool
+	CompoundFieldName string
+}
+
+// Field finds a field in any letter case, as Salesforce does. It returns nil when there is none.
+func (o *Object) Field(name string) *Field { return o.byLowerName[strings.ToLower(name)] }
+
+// Describe reads an object's fields.
+func (c *Client) Describe(ctx context.Context, object string) (*Object, error) {
+	if err := checkNames(object); err != nil {
+		return nil, err
+	}
+	r := request{what: "describe " + object, method: http.MethodGet, path: "/sobjects/" + object + "/describe/"}
+	o, err := call[Object](ctx, c, r)
+	if err != nil {
+		return nil, err
+	}
+	if !IsName(o.Name) || len(o.Fields) == 0 {
+		return nil, garbled(r.what)
+	}
+	o.byLowerName = make(map[string]*Field, len(o.Fields))
+	for i, f := range o.Fields {
+		o.byLowerName[strings.ToLower(f.Name)] = &o.Fields[i]
+	}
+	return &o, nil
+}

@@ -1,0 +1,159 @@
+package sfapi
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	maxErrorBytes = 64 << 10
+	maxRetryAfter = time.Hour
+)
+
+// An APIError is Salesforce's refusal of a whole call.
+type APIError struct {
+	Status int    // of HTTP; zero for gRPC
+	Code   string // such as INVALID_FIELD, or Pub/Sub's error-code trailer
+	Text   string // may quote record values
+	Fields []string
+
+	expired bool // a new session may cure it
+}
+
+func (e *APIError) Error() string { return e.Code + ": " + e.Text }
+
+// Refusal returns what Salesforce answered. It is the zero value when err is
+// no answer of Salesforce's, such as a lost connection.
+func Refusal(err error) APIError {
+	if e, ok := errors.AsType[*APIError](err); ok {
+		return *e
+	}
+	return APIError{}
+}
+
+// IsTransient reports whether err is a failure that is worth retrying.
+func IsTransient(err error) bool {
+	return err != nil && connect.Classify(err).Kind == connect.KindTransient
+}
+
+func fatalf(format string, args ...any) error {
+	return &connect.Error{Err: fmt.Errorf(format, args...)}
+}
+
+// garbled is transient because an outage can put a maintenance page behind a 200.
+func garbled(what string) error {
+	return connect.Transient(fmt.Errorf("%s: the reply is not what the Salesforce API sends", what))
+}
+
+// brokenCall classifies a call that got no whole reply.
+func brokenCall(what string, err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err // the URL may hold record values
+	}
+	e := &connect.Error{Kind: connect.KindTransient, Err: fmt.Errorf("%s: %w", what, err)}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+		e.Kind = connect.KindFatal
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		// Not wrapped, so that no reader takes a lost connection for the end of the data.
+		e.Type, e.Err = connect.ErrorConnection, fmt.Errorf("%s: the connection was closed", what)
+	}
+	return e
+}
+
+// httpFailure classifies a reply that is no success, and keeps the secrets out of it.
+func httpFailure(r request, resp *http.Response, secrets ...connect.Secret) error {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes)) // the status says enough without it
+	refusal := parseRefusal(body)
+	refusal.Status, refusal.expired = resp.StatusCode, resp.StatusCode == http.StatusUnauthorized
+	refusal.Code = cmp.Or(asCode(scrub(refusal.Code, secrets...)), "HTTP_"+strconv.Itoa(resp.StatusCode))
+	refusal.Text = cmp.Or(scrub(refusal.Text, secrets...), http.StatusText(resp.StatusCode))
+
+	e := &connect.Error{Code: refusal.Code, Err: refusal}
+	e.Message = fmt.Sprintf("%s: %s (HTTP %d)", r.what, refusal.Code, resp.StatusCode)
+	if !r.private {
+		e.Message += ": " + oneLine(refusal.Text)
+	}
+	switch status := resp.StatusCode; {
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, transientCodes[refusal.Code]:
+		e.Kind, e.RetryAfter = connect.KindTransient, retryAfter(resp.Header.Get("Retry-After"))
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		e.Type = connect.ErrorAuth
+	case status < 400:
+		e.Message += "; redirects are not followed, so set sf.instance.url to the org's current My Domain URL"
+	}
+	return e
+}
+
+// transientCodes pass by themselves, whatever HTTP status carries them.
+var transientCodes = map[string]bool{
+	"REQUEST_LIMIT_EXCEEDED":   true,
+	"SERVER_UNAVAILABLE":       true,
+	"UNABLE_TO_LOCK_ROW":       true,
+	"QUERY_TIMEOUT":            true,
+	"REQUEST_RUNNING_TOO_LONG": true,
+	"temporarily_unavailable":  true,
+	"rate_limit_exceeded":      true,
+}
+
+// parseRefusal reads REST's array of errors or OAuth's single object.
+func parseRefusal(body []byte) *APIError {
+	var rest []struct {
+		ErrorCode, Message string
+		Fields             []string
+	}
+	if json.Unmarshal(body, &rest) == nil && len(rest) > 0 {
+		return &APIError{Code: rest[0].ErrorCode, Text: rest[0].Message, Fields: rest[0].Fields}
+	}
+	var oauth struct {
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	_ = json.Unmarshal(body, &oauth) // an outage answers in HTML
+	return &APIError{Code: oauth.Error, Text: oauth.Description}
+}
+
+var codePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,119}$`)
+
+// asCode returns text if it can be an error code, which makes it fit for a log.
+func asCode(text string) string {
+	if codePattern.MatchString(text) {
+		return text
+	}
+	return ""
+}
+
+func scrub(text string, secrets ...connect.Secret) string {
+	for _, s := range secrets {
+		if s != "" {
+			text = strings.ReplaceAll(text, string(s), s.String())
+		}
+	}
+	return text
+}
+
+func oneLine(text string) string {
+	return fmt.Sprintf("%.500s", strings.Join(strings.Fields(text), " "))
+}
+
+func retryAfter(header string) time.Duration {
+	var wait time.Duration
+	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
+		wait = time.Duration(seconds) * time.Second
+	} else if at, err := http.ParseTime(header); err == nil {
+		wait = time.Until(at)
+	}
+	return min(max(wait, 0), maxRetryAfter)
+}
