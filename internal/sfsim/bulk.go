@@ -1,0 +1,3 @@
+package sfsim
+
+type job struct{}

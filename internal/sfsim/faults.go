@@ -1,0 +1,240 @@
+package sfsim
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc/codes"
+)
+
+// Op is a kind of request, for counting and for aiming faults.
+type Op string
+
+// The kinds of request.
+const (
+	OpLogin       Op = "login"
+	OpUserInfo    Op = "userinfo"
+	OpVersions    Op = "versions"
+	OpLimits      Op = "limits"
+	OpDescribe    Op = "describe"
+	OpQuery       Op = "query"      // each page of query and queryAll
+	OpDeleted     Op = "deleted"    // getDeleted
+	OpRead        Op = "read"       // by id or external id, one row or a collection
+	OpWrite       Op = "write"      // one row
+	OpCollection  Op = "collection" // a Collections write
+	OpBulkCreate  Op = "bulk-create"
+	OpBulkUpload  Op = "bulk-upload"
+	OpBulkClose   Op = "bulk-close" // close or abort
+	OpBulkPoll    Op = "bulk-poll"
+	OpBulkResults Op = "bulk-results" // each page of a query job, each list of an ingest job
+	OpBulkDelete  Op = "bulk-delete"
+	OpGetTopic    Op = "GetTopic"
+	OpGetSchema   Op = "GetSchema"
+	OpSubscribe   Op = "Subscribe" // once a stream
+	OpPublish     Op = "Publish"
+)
+
+// Fault spoils requests. Do and Delay come first and combine with anything; set at most one of the fields after them.
+type Fault struct {
+	Op    Op  // empty matches every request, logins and gRPC included
+	Skip  int // how many matching requests pass first
+	Times int // how many it then spoils; 0 is all, until it is removed
+
+	Do    func()        // runs before the request does; it may block, and may call the Server
+	Delay time.Duration // holds the request this long
+
+	Hang      bool // never answers
+	Drop      bool // drops the connection, having done nothing; gRPC gets UNAVAILABLE
+	DropAfter bool // does the work, then drops the connection; a unary gRPC call gets UNAVAILABLE
+	CutAfter  int  // does the work, then drops the connection after this many bytes of the HTTP body
+
+	Status     int           // answers with this HTTP status, having done nothing; gRPC gets UNAVAILABLE
+	RetryAfter time.Duration // with Status: the Retry-After header, in whole seconds
+	GRPC       codes.Code    // ends a gRPC call with this status, having done nothing
+	// Code is the errorCode that goes with Status (without one the body is HTML),
+	// or the end of the error-code trailer that goes with GRPC.
+	Code string
+}
+
+// Inject adds a fault and returns a function that removes it. A request meets the oldest fault that matches.
+func (s *Server) Inject(f Fault) (remove func()) {
+	s.locked(func() { s.faults = append(s.faults, &f) })
+	return func() { s.locked(func() { s.faults = without(s.faults, &f) }) }
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}
+
+// arrive counts a request, and does the waiting that its fault asks for.
+func (s *Server) arrive(ctx context.Context, op Op) Fault {
+	fault := s.takeFault(op)
+	if fault.Do != nil {
+		fault.Do()
+	}
+	if fault.Hang {
+		<-ctx.Done()
+	}
+	if fault.Delay > 0 {
+		select {
+		case <-time.After(fault.Delay):
+		case <-ctx.Done():
+		}
+	}
+	return fault
+}
+
+func (s *Server) takeFault(op Op) Fault {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stats.Calls[op]++
+	for _, f := range s.faults {
+		if f.Op != "" && f.Op != op {
+			continue
+		}
+		if f.Skip > 0 {
+			f.Skip--
+			continue
+		}
+		if f.Times--; f.Times == 0 {
+			s.faults = without(s.faults, f)
+		}
+		s.stats.Faults++
+		return *f
+	}
+	return Fault{}
+}
+
+func (f Fault) reply() reply {
+	text := http.StatusText(f.Status)
+	r := textReply(f.Status, "text/html", "<html><body><h1>"+text+"</h1></body></html>")
+	if f.Code != "" {
+		r = refuse(f.Code, "%s", text).withStatus(f.Status).reply()
+	}
+	if f.RetryAfter > 0 {
+		r.header = map[string]string{"Retry-After": strconv.Itoa(int((f.RetryAfter + time.Second - 1) / time.Second))}
+	}
+	return r
+}
+
+// cuttingWriter drops the connection in the middle of a body.
+type cuttingWriter struct {
+	response http.ResponseWriter
+	left     int
+}
+
+func (w *cuttingWriter) Write(p []byte) (int, error) {
+	n, err := w.response.Write(p[:min(len(p), w.left)])
+	if w.left -= n; w.left == 0 {
+		_ = http.NewResponseController(w.response).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	return n, err
+}
+
+// Rule refuses single records that come through any API, as a validation rule, a trigger or a lock would.
+type Rule struct {
+	Field, Value  string // it matches a row that would have this value after the write; an empty Field matches all
+	Code, Message string // such as FIELD_CUSTOM_VALIDATION_EXCEPTION
+	Times         int    // how many writes it refuses; 0 is all, until it is removed
+}
+
+// Reject adds a rule to an object and returns a function that removes it.
+func (s *Server) Reject(object string, r Rule) (remove func()) {
+	s.withTable(object, func(t *table) { t.rules = append(t.rules, &r) })
+	return func() { s.withTable(object, func(t *table) { t.rules = without(t.rules, &r) }) }
+}
+
+// Lock refuses writes to the rows whose field has this value with
+// UNABLE_TO_LOCK_ROW: so many times, or with 0 until unlock is called.
+func (s *Server) Lock(object, field, value string, times int) (unlock func()) {
+	return s.Reject(object, Rule{field, value, "UNABLE_TO_LOCK_ROW", "unable to obtain exclusive access to this record or 1 records", times})
+}
+
+func (t *table) applyRules(row Row) *apiError {
+	for _, r := range t.rules {
+		if row[r.Field] == r.Value {
+			if r.Times--; r.Times == 0 {
+				t.rules = without(t.rules, r)
+			}
+			return refuse(r.Code, "%s", r.Message)
+		}
+	}
+	return nil
+}
+
+// HoldJobs keeps Bulk jobs InProgress until release is called. A query job has read its rows by then; an ingest job has written none.
+func (s *Server) HoldJobs() (release func()) {
+	gate := make(chan struct{})
+	s.locked(func() { s.jobGate = gate })
+	ctx, release := context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { close(gate) })
+	return release
+}
+
+type jobFailure struct {
+	message   string
+	afterRows int
+}
+
+// FailNextJob makes the next Bulk job that is created end as Failed, with this
+// errorMessage. An ingest job first processes afterRows of its rows, and leaves the rest unprocessed.
+func (s *Server) FailNextJob(message string, afterRows int) {
+	s.locked(func() { s.jobFailures = append(s.jobFailures, jobFailure{message, afterRows}) })
+}
+
+// ExpireSessions ends every session: HTTP calls get 401, and gRPC calls and open streams UNAUTHENTICATED.
+func (s *Server) ExpireSessions() {
+	s.locked(func() {
+		clear(s.sessions)
+		s.bus.wake()
+	})
+}
+
+// ExpireCursors makes the next page of every open REST query fail with INVALID_QUERY_LOCATOR.
+func (s *Server) ExpireCursors() { s.locked(func() { clear(s.cursors) }) }
+
+// ExpireReplayIDs drops every retained event and voids every replay id given
+// out so far. An open stream carries on, unless it had events left to read.
+func (s *Server) ExpireReplayIDs() { s.locked(s.bus.expire) }
+
+// BreakStreams ends every open subscription with this status, such as codes.Unavailable.
+func (s *Server) BreakStreams(code codes.Code) {
+	s.locked(func() {
+		for sub := range s.bus.subscriptions {
+			sub.broken = code
+		}
+		s.bus.wake()
+	})
+}
+
+// EmitGap raises GAP_CREATE, GAP_UPDATE, GAP_DELETE or GAP_UNDELETE for these rows. Change them under Mute first.
+func (s *Server) EmitGap(object, changeType string, ids ...string) {
+	if !slices.Contains(changeTypes, changeType) {
+		panic("sfsim: no change type " + changeType)
+	}
+	s.withTable(object, func(t *table) {
+		s.commits++
+		s.emitChange(&changeEvent{table: t, changeType: changeType, ids: ids}, s.now(), 1)
+	})
+}
+
+// EmitOverflow raises GAP_OVERFLOW. Change the rows that it stands for under Mute first.
+func (s *Server) EmitOverflow(object string) { s.EmitGap(object, gapOverflow, overflowID) }
+
+// EmitUndecodable raises an event, of an object or a platform event, whose payload does not fit its schema.
+func (s *Server) EmitUndecodable(object string) {
+	// No Avro long has this many bytes, and every event begins with a long.
+	s.withTable(object, func(t *table) { s.bus.append(t.topic, newUUID(), t.schemaID, slices.Repeat([]byte{0xff}, 16)) })
+}
+
+// EmitHeaderless raises a well-formed event on an object's topic whose schema has no ChangeEventHeader.
+func (s *Server) EmitHeaderless(object string) {
+	s.withTable(object, func(t *table) {
+		id := s.bus.addSchema(&eventSchema{json: `{"type":"record","name":"Headerless","namespace":"com.sforce.eventbus","fields":[{"name":"Name","type":["null","string"],"default":null}]}`})
+		s.bus.append(t.topic, newUUID(), id, []byte{0})
+	})
+}
