@@ -1,0 +1,163 @@
+package rest
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const notFound = "Connector %s not found"
+
+// find returns the path's connector. Each route has its own words for a missing one.
+func (a api) find(r *http.Request, missing string) (Connector, error) {
+	c, found := a.worker.Connector(param(r, "name"))
+	if !found {
+		return c, errorf(http.StatusNotFound, missing, param(r, "name"))
+	}
+	return c, nil
+}
+
+func (a api) read(missing string, shape func(Connector) any) handler {
+	return func(r *http.Request) (reply, error) {
+		c, err := a.find(r, missing)
+		if err != nil {
+			return reply{}, err
+		}
+		return ok(shape(c))
+	}
+}
+
+func (a api) listConnectors(r *http.Request) (reply, error) {
+	connectors, expand := a.worker.Connectors(), r.URL.Query()["expand"]
+	if len(expand) == 0 {
+		var names []string
+		for _, c := range connectors {
+			names = append(names, c.Name)
+		}
+		return ok(names)
+	}
+	entries := map[string]map[string]any{}
+	for _, c := range connectors {
+		entries[c.Name] = map[string]any{}
+		for part, shape := range map[string]func(Connector) any{"status": statusOf, "info": infoOf} {
+			if slices.Contains(expand, part) {
+				entries[c.Name][part] = shape(c)
+			}
+		}
+	}
+	return ok(entries)
+}
+
+type createRequest struct {
+	Name         string    `json:"name"`
+	Config       rawConfig `json:"config"`
+	InitialState string    `json:"initial_state"`
+
+	// People post back what GET returned.
+	Tasks jsontext.Value `json:"tasks"`
+	Type  jsontext.Value `json:"type"`
+}
+
+func (a api) createConnector(r *http.Request) (reply, error) {
+	const shape = `{"name":"...","config":{...}}, with "initial_state" if you like`
+	body, err := readBody[createRequest](r, shape)
+	name, state := strings.TrimSpace(body.Name), cmp.Or(strings.ToUpper(strings.TrimSpace(body.InitialState)), "RUNNING")
+	switch {
+	case err != nil:
+		return reply{}, err
+	case body.Config == nil:
+		return reply{}, errorf(http.StatusBadRequest, "The request's body has no config; send %s", shape)
+	case !slices.Contains([]string{"RUNNING", "PAUSED", "STOPPED"}, state):
+		return reply{}, errorf(http.StatusBadRequest, "initial_state must be RUNNING, PAUSED or STOPPED")
+	}
+	return a.configure(r, name, state, func(current map[string]string) (rawConfig, error) {
+		if current != nil {
+			return nil, errorf(http.StatusConflict, "Connector %s already exists", name)
+		}
+		return body.Config, nil
+	})
+}
+
+func (a api) putConfig(r *http.Request) (reply, error) {
+	raw, err := readConfig(r)
+	if err != nil {
+		return reply{}, err
+	}
+	return a.configure(r, param(r, "name"), "RUNNING", func(map[string]string) (rawConfig, error) { return raw, nil })
+}
+
+func (a api) patchConfig(r *http.Request) (reply, error) {
+	name := param(r, "name")
+	patch, err := readConfig(r)
+	if err != nil {
+		return reply{}, err
+	}
+	return a.configure(r, name, "RUNNING", func(current map[string]string) (rawConfig, error) {
+		if current == nil {
+			return nil, errorf(http.StatusNotFound, notFound, name)
+		}
+		merged := rawConfig{}
+		for key, value := range current {
+			if merged[key], err = jsontext.AppendQuote(nil, value); err != nil {
+				return nil, err
+			}
+		}
+		maps.Copy(merged, patch)
+		maps.DeleteFunc(merged, func(_ string, value jsontext.Value) bool { return value.Kind() == 'n' })
+		return merged, nil
+	})
+}
+
+func (a api) configure(r *http.Request, name, state string, edit func(current map[string]string) (rawConfig, error)) (reply, error) {
+	if !utf8.ValidString(name) {
+		return reply{}, errorf(http.StatusBadRequest, "The connector's name is not UTF-8")
+	}
+	var created bool
+	c, err := a.worker.Configure(r.Context(), name, state, func(current map[string]string) (map[string]string, error) {
+		created = current == nil
+		raw, err := edit(current)
+		if err != nil {
+			return nil, err
+		}
+		config, problems := raw.flatten()
+		if len(problems) > 0 {
+			config["name"] = name
+			return nil, a.worker.Validate(r.Context(), config, false).with(problems).Err()
+		}
+		return config, nil
+	})
+	if err != nil {
+		return reply{}, err
+	}
+	if created {
+		return reply{http.StatusCreated, infoOf(c), "/connectors/" + url.PathEscape(name)}, nil
+	}
+	return ok(infoOf(c))
+}
+
+func (a api) deleteConnector(r *http.Request) (reply, error) {
+	c, err := a.find(r, notFound)
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{code: http.StatusNoContent}, a.worker.Delete(r.Context(), c.Name)
+}
+
+func (a api) topics(r *http.Request) (reply, error) {
+	name := param(r, "name")
+	topics, err := a.worker.Topics(name)
+	if err != nil {
+		return reply{}, err
+	}
+	return ok(map[string]map[string][]string{name: {"topics": topics}})
+}
+
+func (a api) resetTopics(r *http.Request) (reply, error) {
+	return reply{code: http.StatusAccepted}, a.worker.ResetTopics(r.Context(), param(r, "name"))
+}

@@ -1,0 +1,59 @@
+package rest
+
+import (
+	"net/http"
+	"strings"
+)
+
+// compatibleVersion is the Kafka Connect release whose API this is. Clients
+// parse it to choose the routes that they use.
+const compatibleVersion = "4.1.0-connectd"
+
+func (a api) serverInfo(*http.Request) (reply, error) {
+	return ok(struct {
+		Version   string `json:"version"`
+		Commit    string `json:"commit"`
+		ClusterID string `json:"kafka_cluster_id"`
+	}{compatibleVersion, a.Version, a.worker.Health().ClusterID})
+}
+
+type verdict struct {
+	Status  string `json:"status"`
+	Message string `json:"message"`
+}
+
+func startingMessage(h Health) string {
+	return strings.TrimSpace("The worker is starting. " + h.Outage)
+}
+
+func (a api) health(*http.Request) (reply, error) {
+	h := a.worker.Health()
+	h.Unready = nil
+	return judge(h, http.StatusInternalServerError)
+}
+
+// live fails only for what a restart of the process would mend.
+func (a api) live(*http.Request) (reply, error) {
+	return judge(Health{Started: true, Stalled: a.worker.Health().Stalled}, http.StatusServiceUnavailable)
+}
+
+func (a api) ready(*http.Request) (reply, error) {
+	return judge(a.worker.Health(), http.StatusServiceUnavailable)
+}
+
+func judge(h Health, unhealthyCode int) (reply, error) {
+	var trouble string
+	switch {
+	case !h.Started:
+		return reply{code: http.StatusServiceUnavailable, body: verdict{"starting", startingMessage(h)}}, nil
+	case h.Outage != "":
+		trouble = h.Outage
+	case len(h.Stalled) > 0:
+		trouble = "A commit hangs in: " + strings.Join(h.Stalled, ", ")
+	case len(h.Unready) > 0:
+		trouble = "Starting or being rebuilt: " + strings.Join(h.Unready, ", ")
+	default:
+		return ok(verdict{"healthy", "The worker passes this check."})
+	}
+	return reply{code: unhealthyCode, body: verdict{"unhealthy", trouble}}, nil
+}
