@@ -110,9 +110,6 @@ func connectorConfig(dest destination) map[string]string {
 		"topics":                            ordersTopic,
 		"errors.tolerance":                  "all",
 		"errors.deadletterqueue.topic.name": lettersTopic,
-		"transforms":                        "cast",
-		"transforms.cast.type":              "Cast$Value",
-		"transforms.cast.spec":              "quantity:int32",
 	}
 	maps.Copy(config, dest.config())
 	return config

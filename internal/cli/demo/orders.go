@@ -19,10 +19,10 @@ func orders(refused []string) []*kgo.Record {
 		`{"id":4,"item":"filters","quantity":12,"price":3.25}`,
 		"{\"id\":5,\"item\":\"caf\xe9\",\"quantity\":1,\"price\":11.00}",
 		`{"id":6,"item":"scale","quantity":1,"price":18.00}`,
-		`{"id":7,"item":"cups","quantity":"two","price":6.40}`,
+		`{"id":7,"item":"cups","quantity":2,"price":6.40,"price":0.64}`,
 		`{"id":8,"item":"thermos","quantity":3,"price":27.75}`,
 	}, refused, []string{
-		`{"id":9,"item":"strainer","quantity":1,"price":4.99}`,
+		`{"id":12,"item":"strainer","quantity":1,"price":4.99}`,
 	})
 	records := make([]*kgo.Record, len(values))
 	for i, value := range values {
