@@ -63,7 +63,7 @@ func (s *Server) mutate(object string, op operation, rows []Row) ([]string, erro
 				}
 			}
 		}
-		outcomes = transaction{server: s, allOrNone: true, privileged: true}.run(writes...)
+		outcomes = transaction{server: s, allOrNone: true, setsReadOnly: true, skipsRules: true}.run(writes...)
 	})
 	ids := make([]string, len(rows))
 	for i, o := range outcomes {

@@ -136,6 +136,14 @@ func (s *Server) routes() http.Handler {
 		{"PATCH " + v + "/composite/sobjects", OpCollection, s.writeMany(opUpdate)},
 		{"PATCH " + v + "/composite/sobjects/{object}/{field}", OpCollection, s.writeMany(opUpsert)},
 		{"DELETE " + v + "/composite/sobjects", OpCollection, s.deleteMany},
+		{"POST " + v + "/jobs/ingest", OpBulkCreate, s.createIngestJob},
+		{"POST " + v + "/jobs/query", OpBulkCreate, s.createQueryJob},
+		{"GET " + v + "/jobs/{kind}/{job}", OpBulkPoll, s.onJob(pollJob)},
+		{"PATCH " + v + "/jobs/{kind}/{job}", OpBulkClose, s.onJob(s.closeJob)},
+		{"DELETE " + v + "/jobs/{kind}/{job}", OpBulkDelete, s.onJob(s.deleteJob)},
+		{"PUT " + v + "/jobs/{kind}/{job}/batches", OpBulkUpload, s.onJob(upload)},
+		{"GET " + v + "/jobs/{kind}/{job}/results", OpBulkResults, s.onJob(queryResults)},
+		{"GET " + v + "/jobs/{kind}/{job}/{list}", OpBulkResults, s.onJob(ingestResults)},
 	} {
 		mux.Handle(route.pattern, s.serve(route.op, route.answer))
 		mux.Handle(route.pattern+"/{$}", s.serve(route.op, route.answer))

@@ -25,13 +25,8 @@ type cursor struct {
 	opened time.Time
 }
 
-// execute runs q on the rows as they are now. The caller holds the lock, which
-// execute releases during the scan, since a generated table takes seconds.
-func (s *Server) execute(q *statement, includeDeleted bool) *result {
-	rows := q.table.snapshot()
-	s.mu.Unlock()
-	defer s.mu.Lock()
-
+// execute runs q on a snapshot. Call it without the lock: a generated table takes seconds to scan.
+func (q *statement) execute(rows rowSet, includeDeleted bool) *result {
 	r := &result{statement: q, rows: rows}
 	for serial := range rows.count {
 		row, stored := rows.stored[serial]
@@ -96,7 +91,9 @@ func (s *Server) query(includeDeleted bool) endpoint {
 		if err != nil {
 			return reply{}, err
 		}
-		r := s.execute(q, includeDeleted)
+		var r *result
+		rows := q.table.snapshot()
+		s.unlocked(func() { r = q.execute(rows, includeDeleted) })
 		if q.fields == nil {
 			return jsonReply(http.StatusOK, object{"totalSize": len(r.serials), "done": true, "records": []object{}}), nil
 		}

@@ -18,6 +18,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc"
 )
 
 // The org and its only user.
@@ -84,6 +86,7 @@ type Server struct {
 	options Options
 	addr    string
 	http    *http.Server
+	grpc    *grpc.Server
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -134,6 +137,7 @@ func Listen(addr string, o Options) (*Server, error) {
 	}
 	s.addr = listener.Addr().String()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.grpc = s.newPubSub()
 	s.http = &http.Server{
 		Handler:           s.handler(),
 		Protocols:         new(http.Protocols),
@@ -153,7 +157,11 @@ func (s *Server) handler() http.Handler {
 			panic(http.ErrAbortHandler)
 		}
 		defer s.running.Done()
-		rest.ServeHTTP(w, r)
+		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			s.grpc.ServeHTTP(w, r)
+		} else {
+			rest.ServeHTTP(w, r)
+		}
 	})
 }
 
@@ -179,12 +187,20 @@ func (s *Server) Close() error {
 	err := s.http.Close()
 	s.locked(s.cancel)
 	s.running.Wait()
+	s.grpc.Stop()
 	return err
 }
 
 func (s *Server) locked(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	do()
+}
+
+// unlocked lets go of the lock, which the caller holds, for slow work.
+func (s *Server) unlocked(do func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
 	do()
 }
 

@@ -52,11 +52,12 @@ type change struct {
 
 // transaction applies writes under the server's lock.
 type transaction struct {
-	server     *Server
-	allOrNone  bool
-	privileged bool // the control methods may set any field, and no Rule applies to them
-	at         time.Time
-	changes    []change
+	server       *Server
+	allOrNone    bool
+	setsReadOnly bool
+	skipsRules   bool
+	at           time.Time
+	changes      []change
 }
 
 // resolve finds the field behind a name in a request. For "Account.Ext__c" it also finds the parent's field.
@@ -230,7 +231,7 @@ func (tx *transaction) compose(w write, serial int, before Row) (Row, *apiError)
 			return nil, err
 		}
 	}
-	if tx.privileged {
+	if tx.skipsRules {
 		return after, nil
 	}
 	return after, t.applyRules(after)
@@ -241,7 +242,7 @@ func (tx *transaction) validate(w write, serial int, after Row, exists bool) *ap
 	for _, f := range w.table.fields {
 		value, written := w.values[f.Name]
 		locked := f.ReadOnly || f.CreateOnly && exists && f != w.key
-		if written && locked && f.Type != ID && !tx.privileged {
+		if written && locked && f.Type != ID && !tx.setsReadOnly {
 			return refuse("INVALID_FIELD_FOR_INSERT_UPDATE", "Unable to create/update fields: %s. Please check the security settings of this field.", f.Name).on(f.Name)
 		}
 		if f.Required && after[f.Name] == "" {
