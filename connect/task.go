@@ -22,7 +22,9 @@ type Task struct {
 	//
 	// It serializes with the connector's converters. A plugin that declares the
 	// keys output.key.converter, output.value.converter and
-	// output.header.converter lets the operator name others.
+	// output.header.converter lets the operator name others. Where no
+	// transform or such converter applies, a record that has Consumed keeps those
+	// bytes, so a sink that changes a key, value or header must set it to nil.
 	OpenKafka func(client map[string]string) (Sink, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -184,18 +185,19 @@ func (c *Consumer) Lost() error {
 }
 
 // Commit commits offsets outside any transaction.
-func (c *Consumer) Commit(ctx context.Context, offsets []Offset) (err error) {
-	next, metadata := map[string]map[int32]kgo.EpochOffset{}, map[string]*string{}
+func (c *Consumer) Commit(ctx context.Context, offsets []Offset) error {
+	next, metadata := map[string]map[int32]kgo.EpochOffset{}, map[Offset]*string{}
 	for _, o := range offsets {
 		if next[o.Topic] == nil {
 			next[o.Topic] = map[int32]kgo.EpochOffset{}
 		}
-		next[o.Topic][o.Partition], metadata[o.Topic] = kgo.EpochOffset{Epoch: -1, Offset: o.Next}, &o.Metadata
+		next[o.Topic][o.Partition] = kgo.EpochOffset{Epoch: -1, Offset: o.Next}
+		metadata[Offset{Topic: o.Topic, Partition: o.Partition}] = &o.Metadata
 	}
 	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
 		for _, topic := range req.Topics {
-			for i := range topic.Partitions {
-				topic.Partitions[i].Metadata = metadata[topic.Topic]
+			for i, p := range topic.Partitions {
+				topic.Partitions[i].Metadata = metadata[Offset{Topic: topic.Topic, Partition: p.Partition}]
 			}
 		}
 		return c.Lost() // the request has its member id by now, so it cannot be a later membership's
@@ -229,7 +231,15 @@ func commitError(topic string, partition int32, code int16) error {
 	return Classify(fmt.Errorf("commit %s[%d]: %w", topic, partition, err))
 }
 
-// EndOffsets returns the offset after the last readable record of each partition of the topics.
+// End returns the offset after the last readable record of a fetched partition.
+func (c *Consumer) End(p *kgo.FetchPartition) int64 {
+	if c.settings.Isolation == "read_committed" {
+		return p.LastStableOffset
+	}
+	return p.HighWatermark
+}
+
+// EndOffsets returns the same for each partition of the topics.
 func (c *Consumer) EndOffsets(ctx context.Context, topics []string) (kadm.ListedOffsets, error) {
 	if c.settings.Isolation == "read_committed" {
 		return kadm.NewClient(c.client).ListCommittedOffsets(ctx, topics...)
@@ -238,10 +248,16 @@ func (c *Consumer) EndOffsets(ctx context.Context, topics []string) (kadm.Listed
 }
 
 // Close leaves the group, so that other tasks get the partitions at once. The
-// subscription's callbacks must no longer block.
+// subscription's callbacks must no longer block. ctx must end before a successor
+// starts, which a consumer that has no member id yet would else evict.
 func (c *Consumer) Close(ctx context.Context) {
 	member, _ := c.client.GroupMetadata()
 	c.cancel()
 	c.client.CloseAllowingRebalance()
+	if member != "" {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
 	_ = c.evict(ctx, member) // else the successor or the session timeout does it
 }

@@ -180,6 +180,12 @@ func (b *builder) transactions(p *Plan) {
 	if !slices.Equal(p.ProducerClient.Brokers, offsets.Brokers) {
 		b.refuse("processing.guarantee", "is exactly_once, but the producer's bootstrap.servers are not those of the cluster that keeps the offsets; a transaction cannot span two")
 	}
+	if p.RetryExhausted == "report" && p.Connector.Plugin.Role() == "sink" && p.Connector.Plugin.ExactlyOnce(p.Connector.Props) {
+		b.problems = append(b.problems, connect.Problem{
+			Key: "errors.retry.exhausted", Warning: true,
+			Message: "does not apply to this sink's writes under exactly_once: a write that failed may have committed, so the task stops",
+		})
+	}
 	if p.Epoch*2 > p.ProducerClient.TransactionTimeout {
 		b.refuse("transaction.boundary.interval.ms", "must be at most half of the producer's transaction.timeout.ms, %d", p.ProducerClient.TransactionTimeout.Milliseconds())
 	}

@@ -1,0 +1,191 @@
+package task
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
+	"github.com/connectd-io/connectd/reporter"
+)
+
+// storedMark is the metadata of a Kafka commit that the sink's own commit came before.
+const storedMark = "connectd:stored"
+
+const checkpointFormat = 1
+
+// checkpointState is the stored form of [connect.Checkpoint.State].
+type checkpointState struct {
+	Format     int         `json:"format"`
+	TopicID    string      `json:"topic_id,omitempty"`
+	Rejections []rejection `json:"rejections,omitempty"` // those that Kafka's commit is not known to have passed
+}
+
+type rejection struct {
+	Offset  int64             `json:"offset"`
+	Failure *reporter.Failure `json:"failure"`
+}
+
+// A storedLane is a partition's place in a [connect.OffsetStore]. Its methods
+// do nothing on nil.
+type storedLane struct {
+	// As claimed. Below claimedNext only these outcomes count.
+	claimedNext     int64
+	claimedFailures map[int64]*reporter.Failure
+
+	topicID string // set by the reader before it hands over the lane's first record
+
+	// The writer's.
+	next       int64
+	rejections []rejection
+}
+
+const resetAdvice = "stop the connector, then set or reset its offsets"
+
+// claim makes the task the only writer of the lanes, and reads where each stands.
+func (s *session) claim(lanes []*lane, offsets []kafka.Offset) *connect.TaskError {
+	wanted := make([]connect.Checkpoint, len(lanes))
+	for i, l := range lanes {
+		wanted[i] = connect.Checkpoint{Topic: l.topic, Partition: l.number}
+	}
+	var stored []connect.Checkpoint
+	err := s.call(s.active, s.atWrite, s.plan.CallTimeout, func(ctx context.Context) (err error) {
+		stored, err = s.store.Claim(ctx, wanted)
+		return err
+	})
+	if retry.IsTransient(err) {
+		return s.loseEpoch(err)
+	}
+	for i := 0; i < len(lanes) && err == nil; i++ {
+		lanes[i].stored, err = readCheckpoint(stored[i], offsets[i])
+	}
+	return s.fault(s.atWrite, err)
+}
+
+func readCheckpoint(stored connect.Checkpoint, committed kafka.Offset) (*storedLane, error) {
+	where := fmt.Sprintf("%s[%d]", stored.Topic, stored.Partition)
+	if committed.Metadata == storedMark && committed.Next > stored.Next {
+		return nil, fmt.Errorf("%s: Kafka has committed offset %d, but the destination has %s, so it lost writes or is another database; %s",
+			where, committed.Next, describeStored(stored.Next), resetAdvice)
+	}
+	state := checkpointState{Format: checkpointFormat}
+	if len(stored.State) > 0 {
+		if err := json.Unmarshal(stored.State, &state); err != nil {
+			return nil, &connect.Error{Err: err, Message: fmt.Sprintf("%s: the stored checkpoint cannot be read; %s", where, resetAdvice)}
+		}
+	}
+	if state.Format != checkpointFormat {
+		return nil, fmt.Errorf("%s: the stored checkpoint has format %d, which a later connectd wrote; run that version", where, state.Format)
+	}
+	l := &storedLane{
+		claimedNext: stored.Next, claimedFailures: map[int64]*reporter.Failure{},
+		topicID: state.TopicID, next: stored.Next, rejections: state.Rejections,
+	}
+	l.forgetBefore(committed.Next)
+	for _, r := range l.rejections {
+		l.claimedFailures[r.Offset] = r.Failure
+	}
+	return l, nil
+}
+
+func describeStored(next int64) string {
+	if next < 0 {
+		return "no offset"
+	}
+	return fmt.Sprintf("offset %d", next)
+}
+
+// checkTopic refuses to skip a new topic's records for offsets that were an old one's.
+func (l *storedLane) checkTopic(name string, id [16]byte) error {
+	if l == nil || id == [16]byte{} {
+		return nil
+	}
+	switch current := hex.EncodeToString(id[:]); l.topicID {
+	case current:
+	case "":
+		l.topicID = current
+	default:
+		return fmt.Errorf("topic %q was deleted and made anew, and the destination has %s of the old one; %s", name, describeStored(l.claimedNext), resetAdvice)
+	}
+	return nil
+}
+
+// recover gives a record the fate that the store has for it. No converter,
+// transform or policy may run again there: the config may have changed.
+func (l *storedLane) recover(it *item, r *connect.Record) {
+	if l == nil || r.Consumed.Offset >= l.claimedNext {
+		return
+	}
+	if it.recovered = true; it.fate == marker {
+		return
+	}
+	it.fate = written
+	if stored := l.claimedFailures[r.Consumed.Offset]; stored != nil {
+		f := *stored
+		f.Record = *r
+		it.fate, it.failure, it.decided = failed, &f, true
+	}
+}
+
+func (l *storedLane) metadata(committing int64) string {
+	if l == nil || l.next < committing {
+		return ""
+	}
+	return storedMark
+}
+
+func (l *storedLane) forgetBefore(committed int64) {
+	if l != nil {
+		l.rejections = slices.DeleteFunc(l.rejections, func(r rejection) bool { return r.Offset < committed })
+	}
+}
+
+// movesStore reports whether the records up to end hold one that the store has not seen.
+func (c *chunk) movesStore(end int) bool {
+	return slices.ContainsFunc(c.items[c.settled:end], func(it item) bool { return it.fate != revoked && !it.recovered })
+}
+
+// writeWithCheckpoints stores every advance and every failure with the rows. It
+// changes the lanes before the store commits, so an error must end the session.
+func (s *session) writeWithCheckpoints(ctx context.Context, b *batch) error {
+	asked := false
+	err := s.store.WriteWith(ctx, &b.Batch, func() []connect.Checkpoint {
+		asked = true
+		b.Finish()
+		s.absorb(b)
+		defer s.step(StepCheckpointed)
+		return s.checkpoints()
+	})
+	if err == nil && !asked {
+		return fmt.Errorf("%s returned from WriteWith and stored no checkpoints", s.atWrite.component)
+	}
+	return err
+}
+
+func (s *session) checkpoints() []connect.Checkpoint {
+	c := s.head
+	var moved []*lane
+	for i, end := c.settled, s.settleable(); i < end; i++ {
+		it := &c.items[i]
+		if it.fate == revoked || it.recovered {
+			continue
+		}
+		if len(moved) == 0 || moved[len(moved)-1] != it.lane && !slices.Contains(moved, it.lane) {
+			moved = append(moved, it.lane)
+		}
+		stored, offset := it.lane.stored, c.records[i].Consumed.Offset
+		if stored.next = offset + 1; it.fate == failed {
+			stored.rejections = append(stored.rejections, rejection{offset, it.failure})
+		}
+	}
+	checkpoints := make([]connect.Checkpoint, len(moved))
+	for i, l := range moved {
+		state, _ := json.Marshal(checkpointState{checkpointFormat, l.stored.topicID, l.stored.rejections}) // strings, numbers and a current time
+		checkpoints[i] = connect.Checkpoint{Topic: l.topic, Partition: l.number, Next: l.stored.next, State: state}
+	}
+	return checkpoints
+}

@@ -1,0 +1,165 @@
+package task
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/plan"
+)
+
+// An output is the sink that produces to Kafka: a source's records, what a
+// sink writes through [connect.Task.OpenKafka], and dead letters.
+type output struct {
+	producer     *kafka.Producer
+	ownsProducer bool
+	codec        codec
+
+	// These parts keep their consumed bytes, since nothing can have changed them.
+	keepKey, keepValue, keepHeaders bool
+}
+
+// A refusal is Kafka's answer to one record.
+type refusal struct {
+	serialized *connect.Message
+	err        error
+}
+
+func (r *refusal) Error() string { return r.err.Error() }
+func (r *refusal) Unwrap() error { return r.err }
+
+func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
+	in, out, unchanged := s.plan.Converters, s.plan.Output, len(s.plan.Steps) == 0
+	o := &output{
+		producer: s.producer,
+		keepKey:  unchanged && out.Key.IsZero(), keepValue: unchanged && out.Value.IsZero(), keepHeaders: unchanged && out.Header.IsZero(),
+	}
+	or := func(named, fallback plan.Part) plan.Part {
+		if named.IsZero() {
+			return fallback
+		}
+		return named
+	}
+	var err error
+	o.codec, err = openCodec(s.active, plan.Converters{Key: or(out.Key, in.Key), Value: or(out.Value, in.Value), Header: or(out.Header, in.Header)}, "encode")
+	if err != nil {
+		return nil, err
+	}
+	if s.producesOutput = true; len(client) == 0 {
+		return o, nil
+	}
+	settings, problems := kafka.ParseSettings(client)
+	if errs := (plan.Report{Problems: problems}).Errors(); len(errs) > 0 {
+		return nil, fmt.Errorf("the Kafka client's setting %s", errs[0])
+	}
+	o.producer, o.ownsProducer = kafka.NewProducer(settings.Named(s.clientID("producer")), &kafka.Watch{}), true
+	return o, nil
+}
+
+func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
+	outgoing, indexes := make([]kafka.Outgoing, 0, len(batch.Records)), make([]int, 0, len(batch.Records))
+	for i := range batch.Records {
+		record, err := o.encode(ctx, &batch.Records[i])
+		if err == nil {
+			outgoing, indexes = append(outgoing, kafka.Outgoing{Record: record}), append(indexes, i)
+			continue
+		}
+		if connect.Classify(err).Kind != connect.KindBadRecord {
+			return err
+		}
+		if batch.Reject(i, err); batch.StopOnReject {
+			break
+		}
+	}
+	if batch.DryRun {
+		return nil
+	}
+	err := o.producer.Send(ctx, outgoing, batch.StopOnReject)
+	for n := range outgoing {
+		switch sent := &outgoing[n]; {
+		case sent.Sent:
+			batch.MarkWritten(indexes[n])
+		case sent.Refusal != nil:
+			refused := &refusal{messageOf(&sent.Record), sent.Refusal}
+			if batch.Reject(indexes[n], atProduce.mark(refused)); err == nil && isFatalRefusal(refused) {
+				err = refused
+			}
+		}
+	}
+	return atProduce.mark(err)
+}
+
+// encode returns a [sitedError] when it fails.
+func (o *output) encode(ctx context.Context, r *connect.Record) (kgo.Record, error) {
+	record := kgo.Record{Topic: r.Topic, Partition: kafka.AnyPartition, Timestamp: r.Timestamp}
+	m, part := r.Consumed, &o.codec.header
+	switch {
+	case r.Partition != nil && *r.Partition < 0:
+		return record, atProduce.mark(connect.BadRecordf("the record's partition, %d, is negative", *r.Partition))
+	case r.Partition != nil:
+		record.Partition = *r.Partition
+	case m != nil:
+		record.Partition = kafka.Beside(m.Partition)
+	}
+	err := guardRecord(func() (err error) {
+		if record.Headers, err = o.encodeHeaders(ctx, r); err != nil {
+			return err
+		}
+		if part = &o.codec.key; m != nil && o.keepKey {
+			record.Key = m.Key
+		} else if record.Key, err = part.Encode(ctx, r.Topic, r.Key); err != nil {
+			return err
+		}
+		if part = &o.codec.value; m != nil && o.keepValue {
+			record.Value = m.Value
+		} else {
+			record.Value, err = part.Encode(ctx, r.Topic, r.Value)
+		}
+		return err
+	})
+	return record, part.at.mark(err)
+}
+
+func (o *output) encodeHeaders(ctx context.Context, r *connect.Record) (headers []kgo.RecordHeader, err error) {
+	if r.Consumed != nil && o.keepHeaders {
+		for _, h := range r.Consumed.Headers {
+			headers = append(headers, kgo.RecordHeader{Key: h.Name, Value: h.Value})
+		}
+		return headers, nil
+	}
+	headers = make([]kgo.RecordHeader, len(r.Headers))
+	for i := 0; i < len(headers) && err == nil; i++ {
+		headers[i].Key = r.Headers[i].Name
+		headers[i].Value, err = o.codec.header.Encode(ctx, r.Topic, r.Headers[i].Value)
+	}
+	return headers, err
+}
+
+func (o *output) Close() error {
+	if o.ownsProducer {
+		o.producer.Close(context.Background())
+	}
+	return nil
+}
+
+func messageOf(r *kgo.Record) *connect.Message {
+	m := new(connect.Message)
+	fillMessage(m, r)
+	return m
+}
+
+func fillMessage(m *connect.Message, r *kgo.Record) {
+	*m = connect.Message{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value}
+	if r.Timestamp.UnixMilli() >= 0 { // Kafka's "none" is -1
+		m.Timestamp = r.Timestamp
+	}
+	if len(r.Headers) > 0 {
+		m.Headers = make([]connect.Header, len(r.Headers))
+		for i, h := range r.Headers {
+			m.Headers[i] = connect.Header{Name: h.Key, Value: h.Value}
+		}
+	}
+}

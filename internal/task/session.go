@@ -1,0 +1,183 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/reporter"
+)
+
+// An input is where a task's records come from, and where it keeps its place.
+// read belongs to the reader, progress to anyone, and the rest to the writer.
+type input interface {
+	// read waits for records. It returns nil when ctx ends.
+	read(ctx context.Context) *chunk
+
+	// anchor makes sure that a restart cannot begin past what was read.
+	anchor() *connect.TaskError
+
+	// pass moves the input's place past a record that is settled.
+	pass(it *item, r *connect.Record)
+
+	// sendOffsets commits that place, or adds it to the open transaction.
+	sendOffsets(ctx context.Context) error
+
+	// committed says that the place which was sent is now durable.
+	committed()
+
+	progress() (positions []Progress, lag int64)
+
+	// close is called once the reader has ended.
+	close() *connect.TaskError
+}
+
+// A session is one attempt at running a task. Its fields belong to the writer,
+// except those that open sets once.
+type session struct {
+	*Task
+
+	watch    *kafka.Watch
+	producer *kafka.Producer
+	reporter *reporter.Reporter
+	pipeline *pipeline
+	input    input
+	sink     connect.Sink        // nil until it opens
+	store    connect.OffsetStore // the sink, if it keeps the offsets
+	atWrite  site
+
+	active  context.Context // ends when the writer takes no more records or errands
+	retire  context.CancelFunc
+	errands chan errand
+	reader  sync.WaitGroup
+
+	head    *chunk // being written
+	retryAt <-chan time.Time
+	batch   batch
+	epoch   epoch
+
+	producesOutput bool // the sink writes to Kafka
+	inDoubt        bool // the epoch must not commit: only reading it again can tell what holds
+}
+
+// An errand is work that another goroutine needs done between two writes.
+type errand func() *connect.TaskError
+
+func newSession(t *Task) *session {
+	s := &session{Task: t, watch: &kafka.Watch{}, errands: make(chan errand)}
+	s.active, s.retire = context.WithCancel(t.running)
+	return s
+}
+
+// run returns what ended the session. That is nil when the task was asked to
+// stop, or was paused as it opened, which an outage can make last for ever.
+func (s *session) run() (*connect.TaskError, recovery) {
+	defer s.board.sessionEnded()
+	if s.opening.Store(s); s.paused.Load() {
+		s.retire()
+	}
+	fault := s.contain(connect.StageStart, s.open)
+	if s.opening.Store(nil); s.active.Err() != nil {
+		fault = nil
+	} else if fault == nil {
+		fault = s.contain(connect.StagePut, s.loop)
+	}
+	s.retire()
+	how := s.recoveryFrom(fault)
+	if !s.inDoubt {
+		fault = s.keepFirst(fault, s.contain(connect.StageCommit, s.commit))
+	}
+	return s.keepFirst(fault, s.contain(connect.StageClose, s.close)), how
+}
+
+// contain keeps a panic in the runtime itself from taking other tasks with it.
+func (s *session) contain(stage connect.Stage, part errand) (fault *connect.TaskError) {
+	if err := guard(func() error { fault = part(); return nil }); err != nil {
+		s.inDoubt = true
+		return s.blame(stage, nil, err)
+	}
+	return fault
+}
+
+func (s *session) keepFirst(first, second *connect.TaskError) *connect.TaskError {
+	if first != nil && second != nil && s.alive.Err() == nil {
+		s.log.Warn("a second failure followed as the task was ending", "error", second.Error())
+	}
+	return cmp.Or(first, second)
+}
+
+// loop is the writer.
+func (s *session) loop() *connect.TaskError {
+	read := make(chan *chunk)
+	s.reader.Go(func() { s.readAhead(read) })
+	paused := s.showPause()
+	for s.active.Err() == nil {
+		next, retryAt := read, s.retryAt
+		if paused || s.head != nil {
+			next = nil
+		}
+		if paused {
+			retryAt = nil
+		}
+		var fault *connect.TaskError
+		select {
+		case c := <-next:
+			fault = s.take(c)
+		case <-retryAt:
+			fault = s.advance()
+		case <-s.epoch.due:
+			fault = s.commit()
+		case errand := <-s.errands:
+			fault = errand()
+		case <-s.pauseChanged:
+			if fault = s.commit(); fault == nil {
+				paused = s.showPause()
+			}
+		case <-s.active.Done():
+		}
+		if fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+// readAhead is the reader. It stays one chunk ahead, which bounds memory.
+func (s *session) readAhead(read chan<- *chunk) {
+	for last := false; !last; {
+		var c *chunk
+		if err := guard(func() error { c = s.pipeline.process(s.active, s.input.read(s.active)); return nil }); err != nil {
+			c = &chunk{end: s.blame(connect.StagePoll, nil, err)}
+		}
+		if c == nil || s.active.Err() != nil {
+			return
+		}
+		last = c.end != nil
+		select {
+		case read <- c:
+		case <-s.active.Done():
+			return
+		}
+	}
+}
+
+// ask has the writer run an errand, and waits for it. A fault ends the session.
+func (s *session) ask(e errand) {
+	succeeded := make(chan struct{})
+	select {
+	case s.errands <- func() (fault *connect.TaskError) {
+		if fault = e(); fault == nil {
+			close(succeeded)
+		}
+		return fault
+	}:
+	case <-s.active.Done():
+	}
+	select {
+	case <-succeeded:
+	case <-s.active.Done():
+	}
+}

@@ -1,0 +1,285 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
+)
+
+const lagInterval = 5 * time.Second
+
+type partition struct {
+	topic  string
+	number int32
+}
+
+// A lane is one partition, from its assignment until it is revoked.
+type lane struct {
+	partition
+
+	// The writer's.
+	next    int64 // the first offset that is not settled
+	revoked bool
+	stored  *storedLane // nil unless the sink keeps the offsets
+
+	// Under topics.mu. Each is -1 until known.
+	first, read, committed, end int64
+}
+
+// topics is a sink's input.
+type topics struct {
+	*session
+	consumer *kafka.Consumer
+	leave    func()
+
+	mu    sync.Mutex
+	lanes map[partition]*lane // only the writer changes it
+}
+
+func (s *session) openTopics(ctx context.Context) (err error) {
+	in := &topics{session: s, lanes: map[partition]*lane{}}
+	in.consumer, err = kafka.NewConsumer(ctx, s.plan.ConsumerClient.Named(s.clientID("consumer")), s.watch, kafka.Subscription{
+		Topics: s.plan.Topics, Pattern: s.plan.Pattern, Instance: s.fullName(),
+		Assigned: func(offsets []kafka.Offset) { s.ask(func() *connect.TaskError { return in.assign(offsets) }) },
+		Revoked:  func(gone map[string][]int32) { s.ask(func() *connect.TaskError { return in.revoke(gone) }) },
+		Lost:     func() { go s.ask(in.lose) },
+	})
+	if err != nil {
+		return err
+	}
+	// A forced task gives up its partitions even if its connector never returns.
+	leave := sync.OnceFunc(func() { in.consumer.Close(s.alive) })
+	cancel := context.AfterFunc(s.alive, leave)
+	in.leave = func() { cancel(); leave() }
+	s.input = in
+	s.board.follow(in.progress)
+	s.reader.Go(func() { in.followEnds(s.active) })
+	return nil
+}
+
+func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
+	offsets = slices.DeleteFunc(offsets, func(o kafka.Offset) bool { return in.lanes[partition{o.Topic, o.Partition}] != nil })
+	lanes := make([]*lane, len(offsets))
+	for i, o := range offsets {
+		lanes[i] = &lane{partition: partition{o.Topic, o.Partition}, next: o.Next, first: o.Next, read: o.Next, committed: o.Next, end: -1}
+	}
+	if in.store != nil && len(lanes) > 0 {
+		if fault := in.claim(lanes, offsets); fault != nil {
+			return fault
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, l := range lanes {
+		in.lanes[l.partition] = l
+	}
+	return nil
+}
+
+// revoke commits while the partitions are still the task's.
+func (in *topics) revoke(gone map[string][]int32) *connect.TaskError {
+	if fault := in.commit(); fault != nil {
+		return fault
+	}
+	in.mu.Lock()
+	maps.DeleteFunc(in.lanes, func(p partition, l *lane) bool {
+		l.revoked = slices.Contains(gone[p.topic], p.number)
+		return l.revoked
+	})
+	in.mu.Unlock()
+	if c := in.head; c != nil {
+		before := c.unsettled()
+		c.dropRevoked()
+		in.board.addInFlight(c.unsettled() - before)
+	}
+	return nil
+}
+
+func (in *topics) lose() *connect.TaskError {
+	in.inDoubt = true
+	return in.fault(atConsume, kafka.ErrLost)
+}
+
+func (in *topics) read(ctx context.Context) *chunk {
+	var c *chunk
+	err := in.retry(ctx, atConsume, in.patient(), func() error {
+		// An idle topic gives no sign that an earlier failure is over.
+		defer time.AfterFunc(quiet, func() { in.board.clearWait(atConsume) }).Stop()
+		for {
+			start := time.Now()
+			fetches, err := in.consumer.Poll(ctx, in.plan.BatchRecords)
+			c = in.chunkOf(fetches)
+			in.consumer.Release()
+			if len(c.items) > 0 || c.end != nil {
+				in.env.Metrics.ObserveStage("poll", start)
+				if retry.IsTransient(err) {
+					return nil // if it lasts, the next poll tells of it
+				}
+				return err
+			}
+			if err != nil || ctx.Err() != nil {
+				return err
+			}
+			c.release()
+		}
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	c.end = cmp.Or(c.end, in.fault(atConsume, err))
+	return c
+}
+
+func (in *topics) chunkOf(fetches kgo.Fetches) *chunk {
+	size := fetches.NumRecords()
+	c, messages := newChunk(size), make([]connect.Message, size)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			for _, p := range topic.Partitions {
+				l := in.lanes[partition{topic.Topic, p.Partition}]
+				if len(p.Records) == 0 || l == nil { // with no lane, the session is ending
+					continue
+				}
+				if err := l.stored.checkTopic(topic.Topic, topic.TopicID); err != nil {
+					c.end = in.fault(atConsume, err)
+					return c
+				}
+				if l.first < 0 {
+					l.first = p.Records[0].Offset
+				}
+				l.read, l.end = p.Records[len(p.Records)-1].Offset+1, max(l.end, in.consumer.End(&p))
+				for _, r := range p.Records {
+					c.add(l, r, &messages[len(c.items)])
+				}
+			}
+		}
+	}
+	return c
+}
+
+func (c *chunk) add(l *lane, r *kgo.Record, m *connect.Message) {
+	fillMessage(m, r)
+	record, it := connect.Record{Topic: m.Topic, Timestamp: m.Timestamp, Consumed: m}, item{lane: l}
+	if r.Attrs.IsControl() {
+		it.fate = marker
+	}
+	l.stored.recover(&it, &record)
+	c.records, c.items, c.bytes = append(c.records, record), append(c.items, it), c.bytes+len(m.Key)+len(m.Value)
+}
+
+// anchor commits where a partition with no commit begins. Under
+// auto.offset.reset=latest, a restart would else skip what was read and not committed.
+func (in *topics) anchor() *connect.TaskError {
+	if in.plan.ConsumerClient.OffsetReset != "latest" {
+		return nil
+	}
+	found := false
+	in.mu.Lock()
+	for _, l := range in.lanes {
+		if l.next < 0 && l.first >= 0 {
+			l.next, found = l.first, true
+		}
+	}
+	in.mu.Unlock()
+	if !found {
+		return nil
+	}
+	in.beginEpoch()
+	return in.commit()
+}
+
+func (in *topics) pass(it *item, r *connect.Record) { it.lane.next = r.Consumed.Offset + 1 }
+
+func (in *topics) sendOffsets(ctx context.Context) error {
+	var offsets []kafka.Offset
+	for _, l := range in.lanes {
+		if l.next != l.committed {
+			offsets = append(offsets, kafka.Offset{Topic: l.topic, Partition: l.number, Next: l.next, Metadata: l.stored.metadata(l.next)})
+		}
+	}
+	slices.SortFunc(offsets, func(a, b kafka.Offset) int { return cmp.Compare(a.Topic, b.Topic) })
+	switch {
+	case len(offsets) == 0:
+		return in.consumer.Lost()
+	case in.producer.InTransaction():
+		return in.producer.SendOffsets(ctx, in.consumer, offsets)
+	}
+	return in.consumer.Commit(ctx, offsets)
+}
+
+func (in *topics) committed() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, l := range in.lanes {
+		l.committed = l.next
+		l.stored.forgetBefore(l.next)
+	}
+}
+
+func (in *topics) close() *connect.TaskError {
+	in.leave()
+	return nil
+}
+
+func (in *topics) progress() (positions []Progress, lag int64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	positions = []Progress{}
+	for _, l := range slices.SortedFunc(maps.Values(in.lanes), func(a, b *lane) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.number, b.number))
+	}) {
+		positions = append(positions, Progress{fmt.Sprintf("%s[%d]", l.topic, l.number), offsetText(l.read), offsetText(l.committed)})
+		if from := max(l.first, l.committed); from >= 0 {
+			lag += max(0, l.end-from)
+		}
+	}
+	return positions, lag
+}
+
+func offsetText(offset int64) string {
+	if offset < 0 {
+		return ""
+	}
+	return strconv.FormatInt(offset, 10)
+}
+
+// followEnds keeps lag true while the task fetches nothing, as in an outage or a pause.
+func (in *topics) followEnds(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(lagInterval):
+		case <-ctx.Done():
+			return
+		}
+		names := map[string]bool{}
+		in.mu.Lock()
+		for p := range in.lanes {
+			names[p.topic] = true
+		}
+		in.mu.Unlock()
+		if len(names) == 0 {
+			continue
+		}
+		ends, _ := in.consumer.EndOffsets(ctx, slices.Collect(maps.Keys(names))) // failing that, the old ends serve
+		in.mu.Lock()
+		for p, l := range in.lanes {
+			if end, ok := ends.Lookup(p.topic, p.number); ok && end.Err == nil {
+				l.end = end.Offset
+			}
+		}
+		in.mu.Unlock()
+	}
+}
