@@ -2,6 +2,7 @@ package sfapi
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 )
@@ -11,6 +12,8 @@ type Object struct {
 	Name      string
 	KeyPrefix string // the first three characters of its ids
 	Fields    []Field
+
+	Createable, Updateable, Deletable bool
 
 	byLowerName map[string]*Field
 }
@@ -44,11 +47,12 @@ func (c *Client) Describe(ctx context.Context, object string) (*Object, error) {
 		return nil, err
 	}
 	r := request{what: "describe " + object, method: http.MethodGet, path: "/sobjects/" + object + "/describe/"}
-	o, err := call[Object](ctx, c, r)
+	body, err := c.read(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	if !IsName(o.Name) || len(o.Fields) == 0 {
+	o := Object{Createable: true, Updateable: true, Deletable: true} // unless the org says otherwise
+	if json.Unmarshal(body, &o) != nil || !IsName(o.Name) || len(o.Fields) == 0 {
 		return nil, garbled(r.what)
 	}
 	o.byLowerName = make(map[string]*Field, len(o.Fields))

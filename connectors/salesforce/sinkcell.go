@@ -1,0 +1,190 @@
+package salesforce
+
+import (
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
+)
+
+const (
+	// maxTextChars is the longest field that Salesforce has. Shorter limits are left to the org.
+	maxTextChars = 131_072
+
+	// maxNumberDigits is well over the 18 digits that Salesforce keeps. It stops 1e99999 from being written out.
+	maxNumberDigits = 400
+)
+
+// cellOf renders a value for a field, or says why it does not fit. One value
+// of the wrong type would make Salesforce refuse the whole call.
+func cellOf(f *sfapi.Field, v connect.Value) (sfapi.Cell, error) {
+	if isBlank(v) && f.Type == "boolean" {
+		v = connect.Bool(false) // a checkbox has no null
+	} else if isBlank(v) {
+		return sfapi.Cell{Name: f.Name, Null: true}, nil
+	}
+	cell := sfapi.Cell{Name: f.Name}
+	var ok bool
+	var wanted string
+	switch f.Type {
+	case "boolean":
+		cell.Text, cell.Literal, wanted = strings.ToLower(v.String()), true, "true or false"
+		ok = cell.Text == "true" || cell.Text == "false"
+	case "int", "long":
+		cell.Literal, wanted = true, "a whole number in its range"
+		cell.Text, ok = plainNumber(v)
+		n, err := strconv.ParseInt(cell.Text, 10, 64)
+		ok = ok && err == nil && (f.Type == "long" || n == int64(int32(n)))
+	case "double", "currency", "percent":
+		cell.Literal, wanted = true, "a number"
+		cell.Text, ok = plainNumber(v)
+	case "date":
+		t, fits := instantOf(v)
+		cell.Text, ok, wanted = t.Format(sfapi.DateLayout), fits, "an ISO 8601 date or epoch milliseconds, from the year 1700 to 4000"
+	case "datetime":
+		t, fits := instantOf(v)
+		cell.Text, ok, wanted = t.UTC().Format(sfapi.DateTimeLayout), fits, "an ISO 8601 time with a zone or epoch milliseconds, from the year 1700 to 4000"
+	case "time":
+		t, fits := timeOfDay(v)
+		cell.Text, ok, wanted = t.Format(sfapi.TimeLayout), fits, "HH:mm:ss or milliseconds since midnight"
+	case "id", "reference":
+		if cell.Text, ok = sfapi.ID18(v.Text()); !ok {
+			return cell, rowRejection("MALFORMED_ID", f.Name, "%s is not an id of 15 or 18 characters", f.Name)
+		}
+	default:
+		cell.Text, ok = plainText(f, v)
+		wanted = "UTF-8 text"
+		if len(cell.Text) > maxTextChars && f.Type != "base64" && utf8.RuneCountInString(cell.Text) > maxTextChars {
+			return cell, rowRejection("STRING_TOO_LONG", f.Name, "%s is too long", f.Name)
+		}
+	}
+	if !ok {
+		return cell, rowRejection("INVALID_TYPE_ON_FIELD_IN_RECORD", f.Name, "%s takes %s, and the record's %s value is not that", f.Name, wanted, v.Type())
+	}
+	cell.Null = cell.Text == ""
+	return cell, nil
+}
+
+func plainText(f *sfapi.Field, v connect.Value) (string, bool) {
+	switch v.Type() {
+	case connect.TypeFloat32, connect.TypeFloat64:
+		return plainNumber(v)
+	case connect.TypeBytes:
+		return v.String(), f.Type == "base64"
+	case connect.TypeStruct, connect.TypeMap:
+		return "", false
+	case connect.TypeArray:
+		var choices []string
+		for _, item := range v.Items() {
+			if item.Type() != connect.TypeString || strings.Contains(item.Text(), ";") {
+				return "", false
+			}
+			choices = append(choices, item.Text())
+		}
+		text := strings.Join(choices, ";")
+		return text, f.Type == "multipicklist" && utf8.ValidString(text)
+	}
+	text := v.String()
+	return text, utf8.ValidString(text)
+}
+
+// plainNumber writes a number exactly, with no exponent and no trailing zeros.
+func plainNumber(v connect.Value) (string, bool) {
+	switch t := v.Type(); {
+	case t.IsInt():
+		return strconv.FormatInt(v.Int(), 10), true
+	case t == connect.TypeFloat32, t == connect.TypeFloat64:
+		bits := 64
+		if t == connect.TypeFloat32 {
+			bits = 32
+		}
+		return strconv.FormatFloat(v.Float(), 'f', -1, bits), !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
+	case len(v.Text()) > maxNumberDigits:
+		return "", false
+	}
+	number, err := connect.ParseDecimal(strings.TrimSpace(v.Text()))
+	unscaled, scale := number.Decimal()
+	if err != nil || scale > maxNumberDigits || scale < -maxNumberDigits {
+		return "", false
+	}
+	if scale <= 0 {
+		return unscaled.Mul(unscaled, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(-scale)), nil)).String(), true
+	}
+	return strings.TrimSuffix(strings.TrimRight(connect.Decimal(unscaled, scale).Text(), "0"), "."), true
+}
+
+// epochUnits are the schemas whose integers do not count milliseconds.
+var epochUnits = map[string]time.Duration{
+	"io.debezium.time.Date":           24 * time.Hour,
+	"io.debezium.time.MicroTimestamp": time.Microsecond,
+	"io.debezium.time.MicroTime":      time.Microsecond,
+	"io.debezium.time.NanoTimestamp":  time.Nanosecond,
+	"io.debezium.time.NanoTime":       time.Nanosecond,
+}
+
+func sinceEpoch(v connect.Value) time.Time {
+	millis := v.Int()
+	if s := v.Schema(); s != nil {
+		if unit := epochUnits[s.Name]; unit > time.Millisecond {
+			millis = min(max(millis, math.MinInt32), math.MaxInt32) * unit.Milliseconds()
+		} else if unit > 0 {
+			millis /= int64(time.Millisecond / unit)
+		}
+	}
+	return time.UnixMilli(millis).UTC()
+}
+
+// instantOf keeps the zone of RFC 3339 text, so that a date is the day that was written.
+func instantOf(v connect.Value) (t time.Time, ok bool) {
+	switch kind := v.Type(); {
+	case kind.IsInt():
+		t, ok = sinceEpoch(v), true
+	case kind == connect.TypeDate, kind == connect.TypeTimestamp:
+		t, ok = v.Time(), true
+	case kind == connect.TypeString:
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", sfapi.DateLayout} {
+			if parsed, err := time.Parse(layout, strings.TrimSpace(v.Text())); err == nil {
+				t, ok = parsed, true
+				break
+			}
+		}
+	}
+	return t, ok && t.Year() >= 1700 && t.Year() <= 4000
+}
+
+// timeOfDay returns a time on 1970-01-01.
+func timeOfDay(v connect.Value) (t time.Time, ok bool) {
+	switch kind := v.Type(); {
+	case kind.IsInt():
+		t, ok = sinceEpoch(v), true
+	case kind == connect.TypeTime:
+		t, ok = v.Time(), true
+	case kind == connect.TypeString:
+		sinceMidnight, parsed := sfapi.ParseTime(strings.TrimSpace(v.Text()))
+		t, ok = time.Unix(0, int64(sinceMidnight)).UTC(), parsed
+	}
+	return t, ok && t.Unix() >= 0 && t.Unix() < 24*60*60
+}
+
+func isNumeric(f *sfapi.Field) bool {
+	return f.Type == "int" || f.Type == "long" || f.Type == "double" || f.Type == "currency" || f.Type == "percent"
+}
+
+// comparableText is the same for two cells that Salesforce takes for one value of an identifying field.
+func comparableText(f *sfapi.Field, text string) string {
+	if f.Type == "id" || f.Type == "reference" {
+		if id, ok := sfapi.ID18(text); ok {
+			text = id // in which case carries no meaning
+		}
+	} else if number, ok := plainNumber(connect.String(text)); ok && isNumeric(f) {
+		return number
+	} else if f.CaseSensitive {
+		return strings.TrimSpace(text)
+	}
+	return strings.ToLower(strings.TrimSpace(text))
+}

@@ -1,0 +1,64 @@
+package salesforce
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
+)
+
+// planSteps packs changes into steps that run one after another. A step has one
+// target, and Salesforce may apply its rows in any order.
+//
+// Calls are scarce, so a change joins the earliest step it can. It must follow
+// each earlier change to its row. It must not pass a change that might free a
+// unique value that it takes. A delete, which cascades, passes nothing.
+func planSteps(changes []*change) [][]*change {
+	var (
+		steps      [][]*change
+		ofTarget   = map[sfapi.Target][]int{}
+		afterTouch = map[rowKey]int{} // the step after the last that had the key
+		lastOf     = map[string]int{} // each object's last step
+	)
+	for _, c := range changes {
+		earliest := 0
+		if c.target.Operation == sfapi.Delete {
+			earliest = len(steps) - 1
+		} else if c.takesUnique {
+			earliest = lastOf[c.target.Object]
+		}
+		for _, key := range c.keys {
+			earliest = max(earliest, afterTouch[key])
+		}
+		at, _ := slices.BinarySearch(ofTarget[c.target], earliest)
+		if at == len(ofTarget[c.target]) {
+			ofTarget[c.target] = append(ofTarget[c.target], len(steps))
+			lastOf[c.target.Object] = len(steps)
+			steps = append(steps, nil)
+		}
+		step := ofTarget[c.target][at]
+		steps[step] = append(steps[step], c)
+		for _, key := range c.keys {
+			afterTouch[key] = step + 1
+		}
+	}
+	return steps
+}
+
+// cutBySize yields runs of items within both limits. An item over maxBytes comes alone.
+func cutBySize[T any](items []T, maxItems, maxBytes int, size func(T) int) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for rest := items; len(rest) > 0; {
+			n, total := 1, size(rest[0])
+			for ; n < min(len(rest), maxItems); n++ {
+				if total += size(rest[n]); total > maxBytes {
+					break
+				}
+			}
+			if !yield(rest[:n:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package salesforce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
+)
+
+// echoKey is the same for the cells of a row as uploaded and as a result list
+// echoes them, which may be respelled: 640.0 for 640, or a time in another form.
+func echoKey(object *sfapi.Object, columns, cells []string) string {
+	var key []byte
+	for i, text := range cells {
+		if text == sfapi.BulkNull {
+			text = ""
+		}
+		f := object.Field(columns[i])
+		if f == nil {
+			f = &sfapi.Field{Type: "id"}
+		}
+		if number, err := strconv.ParseFloat(text, 64); err == nil && isNumeric(f) {
+			text = strconv.FormatFloat(number, 'e', -1, 64)
+		} else if f.Type == "date" || f.Type == "datetime" || f.Type == "time" {
+			if cell, err := cellOf(f, connect.String(text)); err == nil {
+				text, _, _ = strings.Cut(cell.Text, ".")
+			}
+		} else {
+			text = comparableText(f, strings.ReplaceAll(text, "\r", ""))
+		}
+		key = strconv.AppendQuote(key, text)
+	}
+	return string(key)
+}
+
+// ingestResults is what a job's three lists say of its rows.
+type ingestResults struct {
+	rows   []rowResult              // in the order of the flight's changes
+	listed map[sfapi.ResultList]int // how long each list is
+	strays map[sfapi.ResultList]int // entries that match no row, or one that another entry matched
+}
+
+type rowResult struct {
+	list  sfapi.ResultList // empty when no list has the row
+	fault sfapi.Fault
+}
+
+func (f *ingestFlight) readResults(ctx context.Context, client *sfapi.Client) (*ingestResults, error) {
+	r := &ingestResults{rows: make([]rowResult, len(f.changes)), listed: map[sfapi.ResultList]int{}, strays: map[sfapi.ResultList]int{}}
+	for _, list := range []sfapi.ResultList{sfapi.Successes, sfapi.Failures, sfapi.Unprocessed} {
+		table, err := client.IngestResults(ctx, f.job, list)
+		if err != nil {
+			return nil, err
+		}
+		err = f.match(r, list, table)
+		table.Close()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if processed := r.listed[sfapi.Successes] + r.listed[sfapi.Failures]; r.total() < len(r.rows) && int64(processed) < f.job.Processed {
+		return nil, connect.Transient(fmt.Errorf("the Bulk job %s processed %d rows, and its results list only %d", f.job.ID, f.job.Processed, processed))
+	}
+	return r, nil
+}
+
+func (r *ingestResults) total() int {
+	return r.listed[sfapi.Successes] + r.listed[sfapi.Failures] + r.listed[sfapi.Unprocessed]
+}
+
+// match finds the row that each entry of a list echoes. Columns come in any order.
+func (f *ingestFlight) match(r *ingestResults, list sfapi.ResultList, table *sfapi.Table) error {
+	position := func(column string) int {
+		return slices.IndexFunc(table.Columns, func(name string) bool { return strings.EqualFold(name, column) })
+	}
+	positions := make([]int, len(f.columns))
+	for i, column := range f.columns {
+		positions[i] = position(column)
+	}
+	errorAt, cells := position("sf__Error"), make([]string, len(f.columns))
+	for {
+		entry, err := table.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for i, at := range positions {
+			if at >= 0 {
+				cells[i] = entry[at]
+			}
+		}
+		r.listed[list]++
+		row, found := f.byEcho[echoKey(f.changes[0].object, f.columns, cells)]
+		if found && r.rows[row].list != "" {
+			return fmt.Errorf("the Bulk job %s lists one row twice, so its results cannot be trusted; use sf.write.mode=rest for this object", f.job.ID)
+		} else if !found {
+			r.strays[list]++
+			continue
+		}
+		if r.rows[row].list = list; errorAt >= 0 {
+			r.rows[row].fault = sfapi.ParseFault(entry[errorAt])
+		}
+	}
+}
+
+// settle gives each row the outcome that the results prove, and none by guess.
+func (f *ingestFlight) settle(r *ingestResults, batch *connect.Batch) error {
+	strays := r.strays[sfapi.Successes] + r.strays[sfapi.Failures] + r.strays[sfapi.Unprocessed]
+	// With every other row accounted for, those that are left can only be the unmatched successes.
+	restSucceeded := r.total() == len(r.rows) && strays == r.strays[sfapi.Successes]
+	target, outcome := f.changes[0].target, settlement{batch: batch}
+	for i, c := range f.changes {
+		switch result := r.rows[i]; {
+		case c.index < 0:
+		case result.list == sfapi.Successes, result.list == "" && restSucceeded:
+			batch.MarkWritten(c.index)
+		case result.list == sfapi.Failures && f.job.Err() == nil: // in a failed job, the fault may be the job's
+			outcome.settle(c.index, target.Operation, []sfapi.Fault{result.fault})
+		default:
+			outcome.leavePending(&connect.Error{Kind: connect.KindTransient, Message: "Salesforce left rows unprocessed"})
+		}
+	}
+	if f.job.Err() != nil {
+		return fmt.Errorf("%s: %w", target, f.job.Err())
+	}
+	if strays > 0 && !restSucceeded {
+		return fmt.Errorf("%s: %d results of Bulk job %s match no row that was sent, so no record is blamed for them; "+
+			"see the job in Setup, and use an external id or sf.write.mode=rest", target, strays, f.job.ID)
+	}
+	return outcome.err(fmt.Sprintf("%s in Bulk job %s", target, f.job.ID))
+}
