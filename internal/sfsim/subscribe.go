@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxCredit        = 100
-	maxResponseBytes = 3 << 20
+	firstRequestTimeout = time.Minute
+	maxCredit           = 100
+	maxResponseBytes    = 3 << 20
 
 	presetEarliest = 1
 	presetCustom   = 2
@@ -28,7 +29,7 @@ func (s *Server) subscribe(stream grpc.ServerStream) error {
 
 	sub := &subscription{}
 	defer s.locked(func() { delete(s.bus.subscriptions, sub) })
-	idle := time.NewTimer(s.options.CreditTimeout)
+	idle := time.NewTimer(firstRequestTimeout)
 	defer idle.Stop()
 	var changed <-chan struct{}
 	for {
