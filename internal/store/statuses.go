@@ -102,6 +102,13 @@ func (s *Statuses) Topics(connector string) []string {
 	return slices.Sorted(maps.Keys(s.topics[connector]))
 }
 
+// Holds reports whether the use of a topic is stored.
+func (s *Statuses) Holds(use TopicUse) bool {
+	s.RLock()
+	defer s.RUnlock()
+	return s.topics[use.Connector][use.Topic]
+}
+
 // Publish writes the statuses and topic uses that the topic does not hold yet.
 func (s *Statuses) Publish(ctx context.Context, statuses map[Subject]Status, uses []TopicUse) error {
 	return s.update(ctx, func() (records []*kgo.Record) {

@@ -1,0 +1,195 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/plan"
+	"github.com/connectd-io/connectd/internal/store"
+	"github.com/connectd-io/connectd/rest"
+)
+
+// api is a node as the REST routes see it: a [rest.Worker].
+type api struct{ *Node }
+
+func refusal(code int, format string, args ...any) error {
+	return &rest.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func notFound(name string) error { return refusal(http.StatusNotFound, "Connector %s not found", name) }
+
+func (a api) Plugins() []connect.Plugin { return a.catalog.Plugins() }
+
+func (a api) Plugin(class string) (connect.Plugin, []connect.Key, bool) {
+	if p, found := a.catalog.Find(class, "sink", "source"); found {
+		return p, slices.Concat(plan.RuntimeKeys(p.Role()), p.Keys()), true
+	}
+	p, found := a.catalog.Find(class)
+	return p, p.Keys(), found
+}
+
+func (a api) Validate(ctx context.Context, config map[string]string, live bool) rest.Report {
+	var r plan.Report
+	if live {
+		r = a.catalog.Check(ctx, config)
+	} else {
+		r = a.catalog.Validate(config)
+	}
+	return rest.Report{Plugin: r.Plugin.Name, Guarantee: r.Guarantee, Problems: r.Problems, Keys: r.Keys}
+}
+
+func (a api) Connectors() []rest.Connector { return a.describeAll() }
+
+func (a api) Connector(name string) (rest.Connector, bool) {
+	c, exists := a.store.Configs.Connector(name)
+	if !exists {
+		return rest.Connector{}, false
+	}
+	return a.describe(c), true
+}
+
+// errStale says that a config changed while its successor was being validated.
+var errStale = errors.New("the config has changed")
+
+// Configure runs a plugin's validation outside the store's lock, where a slow
+// one would hold up every write, and starts over if another write came first.
+func (a api) Configure(ctx context.Context, name, state string, edit func(map[string]string) (map[string]string, error)) (rest.Connector, error) {
+	for {
+		seen, _ := a.store.Configs.Connector(name)
+		config, err := edit(seen.Config)
+		if err != nil {
+			return rest.Connector{}, err
+		}
+		config, tasks, err := a.admit(ctx, name, config)
+		if err != nil {
+			return rest.Connector{}, err
+		}
+		var written store.Connector
+		err = a.update(ctx, name, func(c *store.Connector) error {
+			if c.ConfigRevision != seen.ConfigRevision {
+				return errStale
+			}
+			if c.Config == nil {
+				c.Target = targets[state]
+			}
+			if !maps.Equal(c.Config, config) && c.Target != store.Stopped {
+				c.Tasks = tasks
+			}
+			c.Config = config
+			written = *c
+			return nil
+		})
+		if !errors.Is(err, errStale) {
+			return a.describe(written), err
+		}
+	}
+}
+
+// admit returns a config with its name filled in, and its tasks' configs.
+func (a api) admit(ctx context.Context, name string, given map[string]string) (config map[string]string, tasks []map[string]string, err error) {
+	config = map[string]string{"name": name}
+	maps.Copy(config, given)
+	report := a.Validate(ctx, config, false)
+	if config["name"] != name {
+		report.Problems = append(report.Problems, connect.Problem{
+			Key: "name", Message: fmt.Sprintf("is %q in the config and %q in the request; make them the same, or leave it out of the config", config["name"], name),
+		})
+	}
+	if err := report.Err(); err != nil {
+		return nil, nil, err
+	}
+	if tasks, err = a.taskConfigs(config); err != nil {
+		return nil, nil, refusal(http.StatusBadRequest, "Connector configuration is invalid: %v", err)
+	}
+	logWarnings(a.log.With("connector", name), "Connector config", report.Problems)
+	return config, tasks, nil
+}
+
+func (a api) update(ctx context.Context, name string, edit func(*store.Connector) error) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	err := a.store.Configs.Update(ctx, name, edit)
+	if errors.Is(err, store.ErrTooLarge) {
+		return refusal(http.StatusRequestEntityTooLarge, "The config is too large: %v", err)
+	}
+	return err
+}
+
+func (a api) SetState(ctx context.Context, name, state string) error {
+	// A connector that leaves STOPPED gets its tasks in the same write, so that
+	// no read finds it running with none. If it cannot run, its status says why.
+	seen, _ := a.store.Configs.Connector(name)
+	var tasks []map[string]string
+	if seen.Target == store.Stopped && state != stopped {
+		tasks, _ = a.taskConfigs(seen.Config)
+	}
+	return a.update(ctx, name, func(c *store.Connector) error {
+		switch {
+		case c.Config == nil:
+			return notFound(name)
+		case state == stopped:
+			c.Tasks = nil
+		case c.Target == store.Stopped && c.ConfigRevision == seen.ConfigRevision:
+			c.Tasks = tasks
+		}
+		c.Target = targets[state]
+		return nil
+	})
+}
+
+func (a api) Delete(ctx context.Context, name string) error {
+	err := a.update(ctx, name, func(c *store.Connector) error {
+		if c.Config == nil {
+			return notFound(name)
+		}
+		c.Config = nil
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// The publisher clears them too, but a new connector of this name may come first.
+	if err := a.forgetTopics(ctx, name); err != nil {
+		a.log.Warn("Cannot clear the topics of a deleted connector yet", "connector", name, "error", err)
+	}
+	return nil
+}
+
+func (a api) Restart(ctx context.Context, name string, includeTasks, onlyFailed bool) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	return a.store.Configs.RequestRestart(ctx, name, includeTasks, onlyFailed)
+}
+
+func (a api) RestartTask(_ context.Context, name string, id int) error {
+	a.supervisors.of(name).restartTask(id)
+	return nil
+}
+
+func (a api) Topics(name string) ([]string, error) {
+	if !a.settings.TrackTopics {
+		return nil, refusal(http.StatusForbidden, "Topic tracking is disabled.")
+	}
+	return a.store.Statuses.Topics(name), nil
+}
+
+func (a api) ResetTopics(ctx context.Context, name string) error {
+	switch {
+	case !a.settings.TrackTopics:
+		return refusal(http.StatusForbidden, "Topic tracking is disabled.")
+	case !a.settings.ResetTopics:
+		return refusal(http.StatusForbidden, "Topic tracking reset is disabled.")
+	}
+	return a.forgetTopics(ctx, name)
+}
+
+func (a api) forgetTopics(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	return a.store.Statuses.ResetTopics(ctx, name)
+}

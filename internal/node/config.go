@@ -1,0 +1,157 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/plan"
+)
+
+// settings are the keys of a worker's config that do not concern its tasks.
+type settings struct {
+	Group string `key:"group.id" default:"connectd" doc:"The cluster's name."`
+
+	ConfigTopic       string            `key:"config.storage.topic" doc:"The topic of connector configs; GROUP-configs unless set."`
+	ConfigReplication int               `key:"config.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, if it is created; -1 for the broker's default. Unset, 3, or one on each broker of a smaller cluster."`
+	ConfigSettings    map[string]string `key:"config.storage.<setting>" doc:"A topic setting for it, if it is created."`
+	OffsetTopic       string            `key:"offset.storage.topic" doc:"The topic of source offsets; GROUP-offsets unless set."`
+	OffsetReplication int               `key:"offset.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, likewise."`
+	OffsetPartitions  int               `key:"offset.storage.partitions" default:"25" min:"-1" max:"100000" doc:"Its partitions, if it is created; -1 for the broker's default."`
+	OffsetSettings    map[string]string `key:"offset.storage.<setting>" doc:"A topic setting for it, if it is created."`
+	StatusTopic       string            `key:"status.storage.topic" doc:"The topic of statuses; GROUP-status unless set."`
+	StatusReplication int               `key:"status.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, likewise."`
+	StatusPartitions  int               `key:"status.storage.partitions" default:"5" min:"-1" max:"100000" doc:"Its partitions, likewise."`
+	StatusSettings    map[string]string `key:"status.storage.<setting>" doc:"A topic setting for it, if it is created."`
+	CreateTopics      bool              `key:"internal.topics.automatic.creation.enable" default:"true" doc:"Creates those three topics when they are missing."`
+
+	Listeners      []string `key:"listeners" default:"http://127.0.0.1:8083" doc:"Where the REST API listens, as http://host:port. An empty host is every interface, and port 0 a free port."`
+	AdvertisedHost string   `key:"rest.advertised.host.name" doc:"The host in this worker's id; the first listener's unless set."`
+	AdvertisedPort int      `key:"rest.advertised.port" min:"1" max:"65535" doc:"The port in this worker's id, likewise."`
+
+	StopTimeout time.Duration `key:"task.shutdown.graceful.timeout.ms" default:"5000" min:"0" doc:"How long a stopping task has to commit before it is forced."`
+	TrackTopics bool          `key:"topic.tracking.enable" default:"true" doc:"Records the topics that each connector uses."`
+	ResetTopics bool          `key:"topic.tracking.allow.reset" default:"true" doc:"Lets the REST API empty that record."`
+
+	Extensions string `key:"rest.extension.classes" doc:"Refused: a Java extension may be what guards the API."`
+
+	inertSettings
+}
+
+// inertSettings are the keys of a Java worker that a file may keep.
+type inertSettings struct {
+	PluginPath      string `key:"plugin.path" inert:"true" doc:"Plugins are compiled into the binary."`
+	PluginDiscovery string `key:"plugin.discovery" inert:"true" doc:"Plugins are compiled into the binary."`
+	OffsetFile      string `key:"offset.storage.file.filename" inert:"true" doc:"Source offsets are kept in offset.storage.topic."`
+	ConfigParts     string `key:"config.storage.partitions" inert:"true" doc:"The topic of configs has one partition."`
+	ConfigCleanup   string `key:"config.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
+	OffsetCleanup   string `key:"offset.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
+	StatusCleanup   string `key:"status.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
+	TopicCreation   string `key:"topic.creation.enable" inert:"true" doc:"Create a source's topics first, or let the broker create them on first use."`
+
+	RestHost           string `key:"rest.host.name" inert:"true" doc:"Set listeners."`
+	RestPort           string `key:"rest.port" inert:"true" doc:"Set listeners."`
+	AdvertisedListener string `key:"rest.advertised.listener" inert:"true" doc:"Every listener is plain HTTP."`
+	AdminListeners     string `key:"admin.listeners" inert:"true" doc:"The admin routes are on every listener."`
+	AllowOrigin        string `key:"access.control.allow.origin" inert:"true" doc:"Pages of other origins cannot use the API; put a proxy in front."`
+	AllowMethods       string `key:"access.control.allow.methods" inert:"true" doc:"Pages of other origins cannot use the API; put a proxy in front."`
+	ResponseHeaders    string `key:"response.http.headers.config" inert:"true" doc:"Add headers in a proxy."`
+
+	Protocol          string `key:"connect.protocol" inert:"true" doc:"One worker runs all tasks."`
+	SessionTimeout    string `key:"session.timeout.ms" inert:"true" doc:"One worker runs all tasks. For sinks, set consumer.session.timeout.ms."`
+	HeartbeatInterval string `key:"heartbeat.interval.ms" inert:"true" doc:"One worker runs all tasks. For sinks, set consumer.heartbeat.interval.ms."`
+	RebalanceTimeout  string `key:"rebalance.timeout.ms" inert:"true" doc:"One worker runs all tasks."`
+	RebalanceDelay    string `key:"scheduled.rebalance.max.delay.ms" inert:"true" doc:"One worker runs all tasks."`
+}
+
+// Validate checks the rules that span keys.
+func (s settings) Validate() []connect.Problem {
+	var problems []connect.Problem
+	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
+	if len(s.Listeners) == 0 || slices.ContainsFunc(s.Listeners, func(l string) bool { return listenAddress(l) == "" }) {
+		refuse("listeners", "must be a list of http://host:port; for HTTPS, put a proxy in front")
+	}
+	if c, o, t := s.configs().Name, s.offsets().Name, s.statuses().Name; c == o || c == t || o == t {
+		refuse("config.storage.topic", "must differ from offset.storage.topic and status.storage.topic, and they from each other")
+	}
+	for key, partitions := range map[string]int{"offset.storage.partitions": s.OffsetPartitions, "status.storage.partitions": s.StatusPartitions} {
+		if partitions == 0 {
+			refuse(key, "must be at least 1, or -1 for the broker's default")
+		}
+	}
+	if s.Extensions != "" {
+		refuse("rest.extension.classes", "names Java classes, which connectd cannot run; if they guard the API, put a proxy in front, and remove the key")
+	}
+	return problems
+}
+
+func (s settings) configs() kafka.Topic {
+	return kafka.Topic{Name: cmp.Or(s.ConfigTopic, s.Group+"-configs"), Partitions: 1, ReplicationFactor: s.ConfigReplication, Settings: s.ConfigSettings}
+}
+
+func (s settings) offsets() kafka.Topic {
+	return kafka.Topic{Name: cmp.Or(s.OffsetTopic, s.Group+"-offsets"), Partitions: s.OffsetPartitions, ReplicationFactor: s.OffsetReplication, Settings: s.OffsetSettings}
+}
+
+func (s settings) statuses() kafka.Topic {
+	return kafka.Topic{Name: cmp.Or(s.StatusTopic, s.Group+"-status"), Partitions: s.StatusPartitions, ReplicationFactor: s.StatusReplication, Settings: s.StatusSettings}
+}
+
+// listenAddress returns a listener's host:port, or nothing if it is malformed.
+func listenAddress(listener string) string {
+	u, err := url.Parse(listener)
+	if err != nil || u.Scheme != "http" || u.Port() == "" || strings.Trim(u.Path, "/") != "" {
+		return ""
+	}
+	return u.Host
+}
+
+// Keys lists every key of a worker's config.
+func Keys(plugins []connect.Plugin) []connect.Key {
+	return slices.Concat(connect.KeysOf[settings](), plan.WorkerKeys(plugins))
+}
+
+// parseConfig logs the warnings of a worker's config, and returns all its errors at once.
+func parseConfig(c Config) (settings, *plan.Catalog, error) {
+	s, problems := connect.ParseConfig[settings](c.Props)
+
+	// Connectors are validated against these two, which may be defaults.
+	props := map[string]string{}
+	maps.Copy(props, c.Props)
+	props["group.id"], props["offset.storage.topic"] = s.Group, s.offsets().Name
+	catalog, ofTasks := plan.NewCatalog(c.Plugins, props)
+
+	// admin.listeners is no setting of the admin client, whatever its prefix.
+	ofTasks = slices.DeleteFunc(ofTasks, func(p connect.Problem) bool { return p.Key == "admin.listeners" })
+	problems = append(problems, ofTasks...)
+	for _, unknown := range plan.UnknownKeys(c.Props, Keys(c.Plugins)) {
+		unknown.Warning = true // a Java worker has many more keys
+		problems = append(problems, unknown)
+	}
+
+	logWarnings(c.Log, "Worker config", problems)
+	var errs []error
+	for _, p := range (plan.Report{Problems: problems}).Errors() {
+		errs = append(errs, errors.New(p.String()))
+	}
+	if len(errs) > 0 {
+		return s, nil, fmt.Errorf("the worker's config is invalid:\n%w", errors.Join(errs...))
+	}
+	return s, catalog, nil
+}
+
+func logWarnings(log *slog.Logger, of string, problems []connect.Problem) {
+	for _, p := range problems {
+		if p.Warning {
+			log.Warn(of+" has a warning", "key", p.Key, "warning", p.Message)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package node
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+func describeMetric(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("connectd_"+name, help, labels, nil)
+}
+
+var (
+	connectorCount  = describeMetric("worker_connector_count", "Connectors that this worker owns.")
+	taskCount       = describeMetric("worker_task_count", "Tasks that this worker has started and not stopped, failed ones included.")
+	taskStarts      = describeMetric("worker_task_startup_attempts_total", "Tasks that this worker has started.")
+	kafkaUp         = describeMetric("worker_kafka_up", "1 while the worker can read its config topic.")
+	connectorInfo   = describeMetric("connector_info", "Always 1; the labels describe the connector.", "connector", "type", "class")
+	connectorStatus = describeMetric("connector_status", "1 for the connector's state, and 0 for the others.", "connector", "status")
+	tasksByStatus   = describeMetric("worker_connector_task_count", "A connector's tasks on this worker, by state.", "connector", "status")
+)
+
+// A collector reads the worker's metrics from its state at each scrape.
+type collector struct{ node *Node }
+
+func (collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{connectorCount, taskCount, taskStarts, kafkaUp, connectorInfo, connectorStatus, tasksByStatus} {
+		out <- desc
+	}
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		// A stored name that is not UTF-8 is no label, and must not cost the scrape.
+		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...); err == nil {
+			out <- metric
+		}
+	}
+	n, connectors := c.node, 0
+	for _, connector := range n.describeAll() {
+		tasks := map[string]int{}
+		for _, t := range connector.Tasks {
+			tasks[t.Status.State] += oneIf(t.Status.WorkerID == n.cluster.workerID)
+		}
+		for _, state := range []string{unassigned, running, paused, failed, restarting} {
+			gauge(tasksByStatus, tasks[state], connector.Name, strings.ToLower(state))
+		}
+		if connector.Status.WorkerID != n.cluster.workerID {
+			continue
+		}
+		connectors++
+		gauge(connectorInfo, 1, connector.Name, connector.Type, connector.Config["connector.class"])
+		for _, state := range []string{unassigned, running, paused, failed, stopped} {
+			gauge(connectorStatus, oneIf(connector.Status.State == state), connector.Name, strings.ToLower(state))
+		}
+	}
+	health := n.health.get()
+	gauge(connectorCount, connectors)
+	gauge(taskCount, len(n.supervisors.taskStatuses()))
+	gauge(kafkaUp, oneIf(health.Started && health.Outage == ""))
+	out <- prometheus.MustNewConstMetric(taskStarts, prometheus.CounterValue, float64(n.supervisors.starts.Load()))
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

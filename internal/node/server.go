@@ -1,0 +1,72 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/connectd-io/connectd/rest"
+)
+
+// serve comes before the topics are read, so that probes hear "starting".
+func (n *Node) serve(version string) error {
+	for _, listener := range n.settings.Listeners {
+		l, err := net.Listen("tcp", listenAddress(listener))
+		if err != nil {
+			return fmt.Errorf("%w; set listeners to an address that is free", err)
+		}
+		n.listeners = append(n.listeners, l)
+		if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+			n.log.Warn("The REST API has no authentication, and other hosts can reach it", "listener", listener)
+		}
+	}
+	n.cluster = cluster{workerID: n.advertised()}
+	n.server = rest.NewServer(api{n}, rest.Options{
+		Version: version,
+		Log:     n.log,
+		Metrics: promhttp.HandlerFor(n.env.Metrics, promhttp.HandlerOpts{}),
+		Tasks:   http.HandlerFunc(n.serveTasks),
+	})
+	for _, l := range n.listeners {
+		go func() {
+			if err := n.server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+				n.end(fmt.Errorf("serve the REST API: %w", err))
+			}
+		}()
+	}
+	return nil
+}
+
+// URL is where this host reaches the REST API.
+func (n *Node) URL() string {
+	address := *n.listeners[0].Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+func (n *Node) advertised() string {
+	address := n.listeners[0].Addr().(*net.TCPAddr)
+	host := address.IP.String()
+	if name, err := os.Hostname(); err == nil && address.IP.IsUnspecified() {
+		host = name
+	}
+	return net.JoinHostPort(cmp.Or(n.settings.AdvertisedHost, host), strconv.Itoa(cmp.Or(n.settings.AdvertisedPort, address.Port)))
+}
+
+func (n *Node) serveTasks(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := json.MarshalWrite(w, n.supervisors.taskStatuses(), jsontext.AllowInvalidUTF8(true)); err != nil {
+		n.log.Debug("Response cut short", "path", "/debug/tasks", "error", err)
+	}
+}
