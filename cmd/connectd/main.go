@@ -1,0 +1,24 @@
+// Connectd is Kafka Connect as one Go binary. Run it with no arguments for help.
+package main
+
+import (
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/worker"
+	"github.com/connectd-io/connectd/connectors/file"
+	"github.com/connectd-io/connectd/connectors/kafka"
+	"github.com/connectd-io/connectd/connectors/postgres"
+	"github.com/connectd-io/connectd/connectors/salesforce"
+)
+
+func connectors() []connect.Plugin {
+	return []connect.Plugin{
+		file.Sink(),
+		file.Source(),
+		kafka.Sink(),
+		postgres.Sink(),
+		salesforce.Sink(),
+		salesforce.PlatformEventSink(),
+	}
+}
+
+func main() { worker.Main(connectors()...) }

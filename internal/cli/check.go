@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/cli/client"
+	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/cli/term"
+	"github.com/connectd-io/connectd/internal/plan"
+)
+
+type checkFlags struct {
+	clientFlags
+	worker  string
+	offline bool
+}
+
+// A verdict is what a check says of one file.
+type verdict struct {
+	File  string `json:"file"`
+	Name  string `json:"name,omitempty"`
+	Valid bool   `json:"valid"`
+	client.Report
+}
+
+func newVerdict(path, name string, report client.Report) verdict {
+	report.Problems = append([]connect.Problem{}, report.Problems...) // [] in JSON, not null
+	isError := func(p connect.Problem) bool { return !p.Warning }
+	return verdict{File: path, Name: name, Valid: !slices.ContainsFunc(report.Problems, isError), Report: report}
+}
+
+type checker func(context.Context, map[string]string) (client.Report, error)
+
+func checkCommand(plugins []connect.Plugin) *cobra.Command {
+	var flags checkFlags
+	cmd := &cobra.Command{
+		Use:   "check FILE...",
+		Short: "Check connector files, and say what each guarantees",
+		Long: `Check connector files, and say what each guarantees. Each config is also tried
+against its live destination, and nothing is changed.
+
+Given a URL, that worker does the check. Otherwise it is done here, with the
+settings of --worker, or else those of 'connectd dev'.`,
+		Args: withUsage(cobra.MinimumNArgs(1)),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			verdicts, err := flags.check(cmd.Context(), plugins, paths)
+			if err != nil {
+				return err
+			}
+			return printVerdicts(term.New(cmd.OutOrStdout()), verdicts, flags.json)
+		},
+	}
+	flags.addTo(cmd, "check here")
+	cmd.Flags().StringVar(&flags.worker, "worker", "", "check here, with the settings in this worker `FILE`")
+	cmd.Flags().BoolVar(&flags.offline, "offline", false, "check here, and call no server")
+	cmd.MarkFlagsMutuallyExclusive("url", "worker")
+	cmd.MarkFlagsMutuallyExclusive("url", "offline")
+	return cmd
+}
+
+func (f checkFlags) check(ctx context.Context, plugins []connect.Plugin, paths []string) ([]verdict, error) {
+	check, err := f.checker(plugins)
+	if err != nil {
+		return nil, err
+	}
+	var verdicts []verdict
+	for _, path := range paths {
+		var report client.Report
+		config, err := configfile.Read(path)
+		if err != nil {
+			report.Problems = []connect.Problem{{Message: errors.Unwrap(err).Error()}} // the verdict has the path
+		} else if report, err = check(ctx, config); err != nil {
+			return nil, fmt.Errorf("check %s: %w", path, err)
+		}
+		verdicts = append(verdicts, newVerdict(path, config["name"], report))
+	}
+	return verdicts, nil
+}
+
+func (f checkFlags) checker(plugins []connect.Plugin) (checker, error) {
+	switch {
+	case f.worker != "":
+		props, err := readWorker(f.worker)
+		if err != nil {
+			return nil, err
+		}
+		return f.local(plugins, props)
+	case f.offline || f.givenURL() == "":
+		return f.local(plugins, devSettings(plugins))
+	}
+	worker, err := f.client()
+	return worker.Check, err
+}
+
+func (f checkFlags) local(plugins []connect.Plugin, worker map[string]string) (checker, error) {
+	catalog, problems := plan.NewCatalog(plugins, worker)
+	var errs []error
+	for _, p := range (plan.Report{Problems: problems}).Errors() {
+		errs = append(errs, errors.New(p.String()))
+	}
+	if len(errs) > 0 {
+		return nil, fmt.Errorf("the worker's config is invalid:\n%w", errors.Join(errs...))
+	}
+	return func(ctx context.Context, config map[string]string) (client.Report, error) {
+		var report plan.Report
+		if f.offline {
+			report = catalog.Validate(config)
+		} else {
+			report = catalog.Check(ctx, config)
+		}
+		return client.Report{Plugin: report.Plugin.Name, Guarantee: report.Guarantee, Problems: report.Problems}, ctx.Err()
+	}, nil
+}
+
+func printVerdicts(out term.Printer, verdicts []verdict, asJSON bool) (err error) {
+	invalid := 0
+	for _, v := range verdicts {
+		if !v.Valid {
+			invalid++
+		}
+		if !asJSON {
+			v.print(out)
+		}
+	}
+	if asJSON {
+		err = out.JSON(verdicts)
+	}
+	if invalid > 0 {
+		return fmt.Errorf("%d of %d not valid", invalid, len(verdicts))
+	}
+	return err
+}
+
+func (v verdict) print(out term.Printer) {
+	result := term.Green.Text("valid")
+	if !v.Valid {
+		result = term.Red.Text("not valid")
+	}
+	out.Line("%s: %s", term.Bold.Text(v.File), result)
+	if v.Name != "" && v.Plugin != "" {
+		out.Line("  connector  %s (%s)", v.Name, v.Plugin)
+	}
+	for _, p := range v.Problems {
+		label, text := term.Red.Text("error  "), p.String()
+		if p.Warning {
+			label = term.Yellow.Text("warning")
+		}
+		if p.Key == "" {
+			text = p.Message
+		}
+		out.Line("  %s    %s", label, text)
+	}
+	if v.Valid && v.Guarantee != "" {
+		out.Line("  guarantee  %s", v.Guarantee)
+	}
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/connectd-io/connectd/internal/cli/client"
+	"github.com/connectd-io/connectd/internal/cli/term"
+)
+
+func statusCommand() *cobra.Command {
+	var flags clientFlags
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show what each task is doing, and where its records went",
+		Args:  withUsage(cobra.MaximumNArgs(1)),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			connectors, err := fetchStatus(cmd.Context(), flags, names)
+			if err != nil {
+				return err
+			}
+			out := term.New(cmd.OutOrStdout())
+			if flags.json {
+				return out.JSON(connectors)
+			}
+			printStatus(out, connectors, time.Now())
+			return nil
+		},
+	}
+	flags.addTo(cmd, defaultURL)
+	return cmd
+}
+
+func fetchStatus(ctx context.Context, flags clientFlags, names []string) ([]client.Connector, error) {
+	worker, err := flags.client()
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		return worker.Statuses(ctx)
+	}
+	connector, err := worker.Status(ctx, names[0])
+	return []client.Connector{connector}, err
+}
+
+func printStatus(out term.Printer, connectors []client.Connector, now time.Time) {
+	if len(connectors) == 0 {
+		out.Line("No connectors. Create one with: connectd apply FILE")
+	}
+	for i, c := range connectors {
+		if i > 0 {
+			out.Line("")
+		}
+		out.Line("%s  %s  %s", term.Bold.Text(c.Name), c.Type, coloredState(c.Connector.State, ""))
+		out.Block("  ", c.Connector.Trace)
+		for _, task := range c.Tasks {
+			printTask(out, c.Type, task, now)
+		}
+	}
+}
+
+func printTask(out term.Printer, role string, task client.Task, now time.Time) {
+	var facts []string
+	if activity := task.Activity; activity != "" {
+		if since, err := time.Parse(time.RFC3339, task.Since); err == nil {
+			activity += " for " + max(now.Sub(since), 0).Truncate(time.Second).String()
+		}
+		facts = append(facts, activity)
+	}
+	if task.Lag != nil && role == "sink" {
+		facts = append(facts, fmt.Sprint("lag ", *task.Lag))
+	}
+	facts = append(facts, "on "+task.Worker)
+	out.Line("  task %d  %s  %s", task.ID, coloredState(task.State.State, task.Activity), strings.Join(facts, ", "))
+	if c := task.Counts; c != nil {
+		sign := term.Dim.Text("=")
+		if c.Read != c.Settled()+c.InFlight {
+			sign = term.Red.Text("!=")
+		}
+		out.Line("    read %d %s written %d + dead-lettered %d + dropped %d + filtered %d + in flight %d",
+			c.Read, sign, c.Written, c.DeadLettered, c.Dropped, c.Filtered, c.InFlight)
+	}
+	out.Block("    ", task.Detail)
+	out.Block("    ", task.Trace)
+}
+
+func coloredState(state, activity string) term.Colored {
+	switch {
+	case state == "FAILED":
+		return term.Red.Text(state)
+	case state == "RUNNING" && activity != "retrying":
+		return term.Green.Text(state)
+	}
+	return term.Yellow.Text(state)
+}
