@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -115,9 +114,6 @@ func (a api) patchConfig(r *http.Request) (reply, error) {
 }
 
 func (a api) configure(r *http.Request, name, state string, edit func(current map[string]string) (rawConfig, error)) (reply, error) {
-	if !utf8.ValidString(name) {
-		return reply{}, errorf(http.StatusBadRequest, "The connector's name is not UTF-8")
-	}
 	var created bool
 	c, err := a.worker.Configure(r.Context(), name, state, func(current map[string]string) (map[string]string, error) {
 		created = current == nil

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/plan"
@@ -95,11 +97,7 @@ func (a api) admit(ctx context.Context, name string, given map[string]string) (c
 	config = map[string]string{"name": name}
 	maps.Copy(config, given)
 	report := a.Validate(ctx, config, false)
-	if config["name"] != name {
-		report.Problems = append(report.Problems, connect.Problem{
-			Key: "name", Message: fmt.Sprintf("is %q in the config and %q in the request; make them the same, or leave it out of the config", config["name"], name),
-		})
-	}
+	report.Problems = append(report.Problems, storageProblems(name, config)...)
 	if err := report.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -108,6 +106,24 @@ func (a api) admit(ctx context.Context, name string, given map[string]string) (c
 	}
 	logWarnings(a.log.With("connector", name), "Connector config", report.Problems)
 	return config, tasks, nil
+}
+
+// storageProblems says why a config cannot be kept under a name just as it is.
+func storageProblems(name string, config map[string]string) (problems []connect.Problem) {
+	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
+	if config["name"] != name {
+		refuse("name", fmt.Sprintf("is %q in the config and %q in the request; make them the same, or leave it out of the config", config["name"], name))
+	}
+	if strings.TrimSpace(name) != name {
+		// Values are trimmed, so it would share another connector's consumer group.
+		refuse("name", "starts or ends with a space; remove it")
+	}
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if !utf8.ValidString(key) || !utf8.ValidString(config[key]) {
+			refuse(key, "is not UTF-8")
+		}
+	}
+	return problems
 }
 
 func (a api) update(ctx context.Context, name string, edit func(*store.Connector) error) error {

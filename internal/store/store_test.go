@@ -3,12 +3,14 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/internal/kafka"
@@ -164,6 +166,36 @@ func TestUnreadableRecordsAreSkippedAndNotQuoted(t *testing.T) {
 	if got := strings.Count(log.String(), "Skipping a record"); got != 17 || strings.Contains(log.String(), "canary") {
 		t.Errorf("logged %d skipped records, want 17 and no value:\n%s", got, &log)
 	}
+}
+
+func TestATopicThatLostItsStartIsReadFromWhereItBegins(t *testing.T) {
+	t.Parallel()
+	c := testConfig(t)
+	testenv.CreateTopic(t, testenv.Kafka(t), c.Configs.Name, 1, nil)
+	produce(t, c.Configs, `connector-a => {"properties":{}}`, `connector-b => {"properties":{}}`)
+	s, err := New(c)
+	must(t, err)
+	defer s.Close()
+	var before kadm.Offsets
+	before.AddOffset(c.Configs.Name, 0, 1, -1)
+	deleted, err := kadm.NewClient(s.Configs.log.reader).DeleteRecords(t.Context(), before)
+	must(t, errors.Join(err, deleted.Error()))
+
+	must(t, s.Configs.CatchUp(t.Context()))
+	wantLines(t, s.Configs.Names(), "b")
+}
+
+func TestATopicThatIsMadeAnewIsNotMistakenForTheOld(t *testing.T) {
+	t.Parallel()
+	c := testConfig(t)
+	s := open(t, c)
+	_, err := kadm.NewClient(s.Configs.log.reader).DeleteTopic(t.Context(), c.Configs.Name)
+	must(t, err)
+	testenv.CreateTopic(t, testenv.Kafka(t), c.Configs.Name, 1, nil)
+	testenv.Eventually(t, "the reader to notice", func() bool {
+		err := s.Configs.CatchUp(t.Context())
+		return err != nil && strings.Contains(err.Error(), "restart the worker")
+	})
 }
 
 func TestAnAbsentBrokerIsATransientError(t *testing.T) {
