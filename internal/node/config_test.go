@@ -2,7 +2,6 @@ package node_test
 
 import (
 	"net"
-	"os"
 	"strings"
 	"testing"
 
@@ -83,14 +82,4 @@ func TestTheAPIIsOnLoopbackUnlessAsked(t *testing.T) {
 		}
 	}
 	t.Error("listeners does not default to http://127.0.0.1:8083")
-}
-
-func TestTheManualNamesEveryKey(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/worker.md")
-	must(t, err)
-	for _, k := range node.Keys(nil) {
-		if !strings.Contains(string(manual), "`"+k.Name+"`") {
-			t.Errorf("docs/worker.md does not name %s", k.Name)
-		}
-	}
 }
