@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/connectd-io/connectd/internal/task"
+)
+
+const kills = 20
+
+// killAtRandom feeds the flow and kills its worker again and again, each time
+// with records in flight. Every other process gets to commit first; the rest
+// may die while they still recover from the last.
+func killAtRandom(f *flow, seed uint64) findings {
+	f.t.Helper()
+	random := rand.New(rand.NewPCG(seed, 0))
+	w := f.startWorker()
+	for life := range kills {
+		f.feed(200)
+		w.awaitTask(f.name, "the task to read", func(s task.Status) bool { return s.Counts.Read > 0 })
+		if life%2 == 0 {
+			w.awaitTask(f.name, "the task to commit", func(s task.Status) bool { return s.Counts.Written > 0 })
+		}
+		moment := time.Now().Add(time.Duration(random.Int64N(int64(250 * time.Millisecond))))
+		w.awaitTask(f.name, "records in flight", func(s task.Status) bool {
+			f.feed(20 + random.IntN(80))
+			return time.Now().After(moment) && s.Counts.InFlight > 0
+		})
+		// Else every kill would come just after the poll above.
+		time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
+		w.kill()
+		w.start()
+	}
+	f.feed(200)
+	f.drain(w)
+	w.stop()
+	found := f.audit()
+	f.t.Logf("seed %d: %d records, %d kills: %d doubled", seed, len(f.inputs), kills, len(found.doubled))
+	return found
+}
+
+func TestRandomKillsLeaveEachRecordOnce(t *testing.T) {
+	t.Parallel()
+	for seed, route := range routes {
+		t.Run(route.name, func(t *testing.T) {
+			t.Parallel()
+			killAtRandom(route.build(t).with(exactlyOnce), uint64(seed)).wantExactlyOnce(t)
+		})
+	}
+}
+
+// This also shows that the test above can fail.
+func TestRandomKillsUnderAtLeastOnceRepeatAndLoseNothing(t *testing.T) {
+	t.Parallel()
+	for seed, route := range routes {
+		t.Run(route.name, func(t *testing.T) {
+			t.Parallel()
+			found := killAtRandom(route.build(t), uint64(seed))
+			found.wantAtLeastOnce(t)
+			if len(found.doubled) == 0 {
+				t.Error("no record is doubled, so the kills missed every write")
+			}
+		})
+	}
+}
+
+var (
+	commitSteps = []string{task.StepWritten, task.StepReported, task.StepOffsetsSent, task.StepCommitted}
+	replaySteps = []string{task.StepRefused, task.StepAborted, task.StepReplayed}
+)
+
+func TestKillAtEachStep(t *testing.T) {
+	t.Parallel()
+	// The size of a compressed record is for the broker to judge.
+	compressed := map[string]string{"producer.override.compression.type": "lz4"}
+	for _, tt := range []struct {
+		name   string
+		build  func(*testing.T) *flow
+		config map[string]string
+		steps  []string
+	}{
+		{"commit of kafka to kafka", kafkaToKafka, nil, commitSteps},
+		{"commit of kafka to postgres", kafkaToPostgres, nil, append([]string{task.StepCheckpointed}, commitSteps...)},
+		{"commit of file to kafka", fileToKafka, nil, commitSteps},
+		{"replay of kafka to kafka", kafkaToKafka, nil, replaySteps},
+		{"replay of file to kafka", fileToKafka, compressed, replaySteps},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			f := tt.build(t).with(exactlyOnce).with(tt.config)
+			f.badEvery = 10 // so that each feed has every flaw
+			w := f.startWorker()
+			for _, step := range tt.steps {
+				// The second process dies at the same step, as it recovers from the first.
+				w.arm(killAt(step, 1))
+				f.feed(100)
+				w.awaitDeathAt(step)
+				f.feed(100)
+				w.launch(killAt(step, 1))
+				w.awaitDeathAt(step)
+
+				w.start()
+				f.drain(w)
+				if faults := f.audit().String(); faults != "" {
+					t.Fatalf("after kills at step %q: %s", step, faults)
+				}
+			}
+		})
+	}
+}
+
+func (w *worker) awaitDeathAt(step string) {
+	w.t.Helper()
+	w.await("step "+step, w.sprung)
+	w.awaitExit()
+}
+
+// Below the table's offset only what is stored counts, whatever the config has become.
+func TestLettersOutliveACrashBetweenTheTwoCommitsAndANewConfig(t *testing.T) {
+	t.Parallel()
+	f := kafkaToPostgres(t).with(exactlyOnce)
+	f.badEvery = 10
+	w := f.startWorker()
+	w.kill()
+	f.feed(100)
+	w.launch(killAt(task.StepReported, 1))
+	w.awaitDeathAt(task.StepReported)
+	if rows, letters := f.to.(orders).count(), len(f.letters()); rows != 90 || letters != 0 {
+		t.Fatalf("the crash left %d rows and %d letters, want 90 and 0", rows, letters)
+	}
+
+	// Now the table would take more, and the converter nothing at all.
+	f.to.(orders).exec("alter table orders drop constraint orders_qty_check")
+	w.props["value.converter"] = "LongConverter"
+	w.start()
+	f.drain(w)
+	f.audit().wantExactlyOnce(t)
+}
