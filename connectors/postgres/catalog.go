@@ -1,0 +1,200 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+//go:embed catalog.sql
+var describeSQL string
+
+// A table is what the catalog says of a table or view.
+type table struct {
+	Name       string // qualified, and quoted where SQL needs it
+	View       bool   // or a foreign table: its indexes are out of sight
+	Partition  bool
+	Readable   bool
+	Referenced bool // by a foreign key
+
+	// RowsInteract says that something other than a unique index, such as a
+	// trigger or a self-reference, lets one row bear on another.
+	RowsInteract bool
+
+	Columns     []*column
+	Uniques     []uniqueIndex
+	Checks      []checkConstraint
+	ForeignKeys []foreignKey // those whose parent can be read
+
+	description string // changes when the table does
+	byName      map[string]*column
+	byLowerName map[string]*column // nil for a name that several columns share
+}
+
+type uniqueIndex struct {
+	Name       string
+	Primary    bool
+	Deferrable bool
+	Plain      bool // valid, whole, and on bare columns
+	Columns    []int
+}
+
+type checkConstraint struct {
+	Columns    []int
+	Expression string
+}
+
+type foreignKey struct {
+	Columns       []int
+	Parent        string
+	ParentColumns []string
+}
+
+type column struct {
+	Number    int // what indexes and constraints call it
+	Name      string
+	NotNull   bool
+	Generated bool
+	Identity  bool
+	Default   string
+	Collation string
+	Types     []*dataType // the declared type, then what each domain or array is made of
+
+	place  int // in table.Columns
+	quoted string
+	base   *dataType // under all domains
+	checks []string  // of its domains, on VALUE
+}
+
+type dataType struct {
+	OID       uint32
+	Kind      string // pg_type.typtype
+	Category  string
+	Delimiter string
+	Modifier  int
+	Name      string
+	BareName  string // without the modifier
+	NotNull   bool
+	Default   string
+	Checks    []string
+	Labels    map[string]bool
+
+	element *dataType // of an array, under all domains
+}
+
+// fetchDescription returns "" when there is no such table.
+func fetchDescription(ctx context.Context, conn *pgx.Conn, name string) (description string, err error) {
+	err = conn.QueryRow(ctx, describeSQL, name).Scan(&description)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return "", nil
+	}
+	return description, classify("look up table "+name, err)
+}
+
+// findTable describes the first of the named tables that exists, or returns nil.
+func findTable(ctx context.Context, conn *pgx.Conn, names ...string) (*table, error) {
+	for _, name := range names {
+		description, err := fetchDescription(ctx, conn, name)
+		if err != nil {
+			return nil, err
+		}
+		if description != "" {
+			return parseTable(description)
+		}
+	}
+	return nil, nil
+}
+
+func parseTable(description string) (*table, error) {
+	t := &table{description: description, byName: map[string]*column{}, byLowerName: map[string]*column{}}
+	if err := json.Unmarshal([]byte(description), t); err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	for i, c := range t.Columns {
+		c.place, c.quoted = i, quoteName(c.Name)
+		c.resolveDomains()
+		t.byName[c.Name] = c
+		lower := strings.ToLower(c.Name)
+		if _, shared := t.byLowerName[lower]; shared {
+			c = nil
+		}
+		t.byLowerName[lower] = c
+	}
+	return t, nil
+}
+
+func (c *column) resolveDomains() {
+	for _, typ := range slices.Backward(c.Types) {
+		if typ.Kind != "d" {
+			typ.element, c.base = c.base, typ
+		}
+	}
+	for _, domain := range c.Types[:slices.Index(c.Types, c.base)] {
+		c.NotNull = c.NotNull || domain.NotNull
+		c.Default = cmp.Or(c.Default, domain.Default)
+		c.checks = append(c.checks, domain.Checks...)
+	}
+}
+
+// column finds a field's column: the one of that name, else the only one that
+// differs by letter case alone.
+func (t *table) column(field string) *column {
+	if c := t.byName[field]; c != nil {
+		return c
+	}
+	return t.byLowerName[strings.ToLower(field)]
+}
+
+func (t *table) numbered(numbers []int) []*column {
+	var columns []*column
+	for _, n := range numbers {
+		if i := slices.IndexFunc(t.Columns, func(c *column) bool { return c.Number == n }); i >= 0 {
+			columns = append(columns, t.Columns[i])
+		}
+	}
+	return columns
+}
+
+// uniqueOn finds a plain unique index on just these columns.
+func (t *table) uniqueOn(columns []*column) (uniqueIndex, bool) {
+	for _, u := range t.Uniques {
+		if u.Plain && len(u.Columns) == len(columns) && hasAll(columns, u.Columns) {
+			return u, true
+		}
+	}
+	return uniqueIndex{}, false
+}
+
+func hasAll(columns []*column, numbers []int) bool {
+	return !slices.ContainsFunc(numbers, func(n int) bool {
+		return !slices.ContainsFunc(columns, func(c *column) bool { return c.Number == n })
+	})
+}
+
+// sequenced reports whether the column's default draws from a sequence.
+func (c *column) sequenced() bool { return c.Identity || strings.Contains(c.Default, "nextval(") }
+
+// required reports whether an INSERT must give the column a value.
+func (c *column) required() bool { return c.NotNull && c.Default == "" && !c.Identity }
+
+// castType is the type to read the column's text as. A cast to a string type of
+// limited length would cut a value short, so there the limit is left to the
+// assignment, which refuses it.
+func (c *column) castType() string {
+	if innermost := c.Types[len(c.Types)-1]; innermost.Category == "S" || innermost.OID == pgtype.BitOID || innermost.OID == pgtype.VarbitOID {
+		return c.base.BareName
+	}
+	return c.base.Name
+}
+
+func columnList(columns []*column) string {
+	return joinEach(columns, ", ", func(c *column) string { return c.quoted })
+}

@@ -1,0 +1,105 @@
+-- Describes the table named $1 as JSON, or returns no row. Two descriptions
+-- are compared as text, so every list has an order.
+WITH RECURSIVE family(oid) AS (
+    SELECT to_regclass($1)::oid
+    UNION ALL
+    SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+), members AS (
+    SELECT array_agg(oid) AS oids FROM family
+)
+SELECT json_build_object(
+    'Name', format('%I.%I', n.nspname, c.relname),
+    'View', c.relkind IN ('v', 'f'),
+    'Partition', c.relispartition,
+    'Readable', has_table_privilege(c.oid, 'SELECT'),
+    'Referenced', EXISTS (
+        SELECT FROM pg_trigger t JOIN pg_constraint k ON k.oid = t.tgconstraint
+        WHERE t.tgrelid = ANY (oids) AND k.confrelid = ANY (oids)),
+    'RowsInteract', c.relkind NOT IN ('r', 'p') OR c.relhasrules OR c.relrowsecurity
+        OR c.relkind = 'r' AND cardinality(oids) > 1
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (oids) AND NOT tgisinternal)
+        OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY (oids) AND (contype = 'x' OR confrelid = ANY (oids)))
+        -- A unique index that one partition has of its own.
+        OR EXISTS (
+            SELECT FROM pg_index i
+            WHERE indrelid = ANY (oids) AND indrelid <> c.oid AND indisunique
+                AND NOT (SELECT relispartition FROM pg_class WHERE oid = i.indexrelid))
+        -- A check or a default whose function may read the table.
+        OR EXISTS (
+            SELECT FROM (
+                SELECT tableoid, oid FROM pg_constraint WHERE conrelid = ANY (oids)
+                UNION ALL
+                SELECT tableoid, oid FROM pg_attrdef WHERE adrelid = c.oid
+            ) o, LATERAL (
+                SELECT refobjid FROM pg_depend
+                WHERE classid = o.tableoid AND objid = o.oid AND refclassid = 'pg_proc'::regclass OFFSET 0
+            ) d
+            WHERE (
+                SELECT provolatile <> 'i' AND lanname NOT IN ('c', 'internal')
+                FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE p.oid = d.refobjid)),
+    'Columns', (
+        SELECT json_agg(json_build_object(
+            'Number', attnum,
+            'Name', attname,
+            'NotNull', attnotnull,
+            'Generated', attgenerated <> '',
+            'Identity', attidentity <> '',
+            'Default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum),
+            'Collation', (SELECT oid::regcollation FROM pg_collation WHERE oid = attcollation AND collname <> 'default'),
+            -- The column's type, then what each domain or array is made of.
+            'Types', (
+                WITH RECURSIVE layer(depth, oid, modifier) AS (
+                    SELECT 0, atttypid, atttypmod
+                    UNION ALL
+                    SELECT depth + 1, t.* FROM layer, LATERAL (
+                        SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+                            CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END
+                        FROM pg_type WHERE oid = layer.oid AND (typtype = 'd' OR typcategory = 'A') OFFSET 0) t
+                )
+                SELECT json_agg((
+                    SELECT json_build_object(
+                        'OID', t.oid::bigint,
+                        'Kind', typtype,
+                        'Category', typcategory,
+                        'Delimiter', typdelim,
+                        'Modifier', modifier,
+                        'Name', format_type(t.oid, modifier),
+                        'BareName', format_type(t.oid, -1),
+                        'NotNull', typnotnull,
+                        'Default', pg_get_expr(typdefaultbin, 0),
+                        'Checks', CASE typtype WHEN 'd' THEN (
+                            SELECT json_agg(pg_get_expr(conbin, 0) ORDER BY oid)
+                            FROM pg_constraint WHERE contypid = t.oid AND contype = 'c') END,
+                        'Labels', CASE typtype WHEN 'e' THEN (
+                            SELECT json_object_agg(enumlabel, true ORDER BY oid) FROM pg_enum WHERE enumtypid = t.oid) END)
+                    FROM pg_type t WHERE t.oid = layer.oid) ORDER BY depth)
+                FROM layer)
+        ) ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+    'Uniques', (
+        SELECT json_agg(json_build_object(
+            'Name', (SELECT relname FROM pg_class WHERE oid = indexrelid),
+            'Primary', indisprimary,
+            'Deferrable', NOT indimmediate,
+            'Columns', (indkey::int2[])[0:indnkeyatts - 1],
+            'Plain', indisvalid AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (
+                SELECT FROM generate_series(0, indnkeyatts - 1) i
+                WHERE indcollation[i] <> (SELECT attcollation FROM pg_attribute WHERE attrelid = indrelid AND attnum = indkey[i]))
+        ) ORDER BY indexrelid)
+        FROM pg_index WHERE indrelid = c.oid AND indisunique),
+    'Checks', (
+        SELECT json_agg(json_build_object('Columns', conkey, 'Expression', pg_get_expr(conbin, conrelid)) ORDER BY oid)
+        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'),
+    'ForeignKeys', (
+        SELECT json_agg(json_build_object(
+            'Columns', conkey,
+            'Parent', confrelid::regclass,
+            'ParentColumns', (
+                SELECT json_agg((SELECT attname FROM pg_attribute WHERE attrelid = confrelid AND attnum = number) ORDER BY place)
+                FROM unnest(confkey) WITH ORDINALITY k(number, place))
+        ) ORDER BY oid)
+        FROM pg_constraint
+        WHERE conrelid = c.oid AND contype = 'f' AND conparentid = 0 AND has_table_privilege(confrelid, 'SELECT'))
+)::text
+FROM members, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'f')

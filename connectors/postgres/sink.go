@@ -1,0 +1,111 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// Sink returns the plugin PostgresSink, which also runs the configs of
+// Confluent's JDBC sink.
+func Sink() connect.Plugin {
+	p := connect.SinkPlugin("PostgresSink", openSink)
+	p.Aliases = []string{"io.confluent.connect.jdbc.JdbcSinkConnector"}
+	p.Doc = "Inserts, upserts, updates and deletes rows in PostgreSQL tables."
+	p.Transactional = true
+	return p
+}
+
+type sink struct {
+	config sinkConfig
+	task   connect.Task
+	conn   *pgx.Conn // nil after a failure, until the next call
+
+	targets map[string]*target  // by topic
+	screen  map[string]bool     // tables whose last batch had rows that a constraint refused
+	owners  map[partition]int64 // the tokens from Claim
+	buffer  []byte              // for a statement's parameters
+}
+
+func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connect.Sink, error) {
+	conn, err := config.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &sink{config: config, task: task, conn: conn,
+		targets: map[string]*target{}, screen: map[string]bool{}, owners: map[partition]int64{}}, nil
+}
+
+func (s *sink) Close() error {
+	if s.conn != nil {
+		hangUp(s.conn)
+		s.conn = nil
+	}
+	return nil
+}
+
+// Write may be given records again after a crash, so it counts an insert whose
+// row is already stored as written.
+func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
+	w := &write{sink: s, batch: batch, mayRepeat: true}
+	if err := w.run(ctx); err != nil {
+		return err
+	}
+	if err := s.finish(ctx, !batch.DryRun); err != nil {
+		return err
+	}
+	w.markRejections()
+	return nil
+}
+
+// beginSQL keeps its settings to the transaction, which suits a pooler.
+//   - The idle timeout frees the locks of a frozen worker for its successor.
+//   - An offset must not commit ahead of rows that a crash could still lose.
+//   - Taking a transaction id shows a standby, or a server out of ids, before
+//     any row can be blamed.
+const beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED;
+SET CONSTRAINTS ALL IMMEDIATE;
+SET LOCAL idle_in_transaction_session_timeout = '30s';
+SET LOCAL jit = off;
+SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off';
+SELECT pg_current_xact_id();
+SET LOCAL TimeZone = `
+
+func (s *sink) reconnect(ctx context.Context) (err error) {
+	if s.conn == nil {
+		s.conn, err = s.config.dial(ctx)
+	}
+	return err
+}
+
+func (s *sink) begin(ctx context.Context) error {
+	if err := s.reconnect(ctx); err != nil {
+		return err
+	}
+	_, err := s.conn.Exec(ctx, beginSQL+quoteLiteral(s.config.Zone.location.String()))
+	return s.abandonOn(classify("begin a transaction", err))
+}
+
+// finish commits or rolls back.
+func (s *sink) finish(ctx context.Context, keep bool) error {
+	sql, doing := "COMMIT", "commit"
+	if !keep {
+		sql, doing = "ROLLBACK", "roll back"
+		clear(s.targets) // they may have been created or altered in this transaction
+	}
+	_, err := s.conn.Exec(ctx, sql)
+	return s.abandonOn(classify(doing, err))
+}
+
+// abandonOn drops the connection, and with it the transaction, if err is not
+// nil. The next call dials again, which also finds a new primary.
+func (s *sink) abandonOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	clear(s.targets)
+	s.Close()
+	return err
+}

@@ -1,0 +1,86 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// Check logs in, and tries the table if its name does not depend on the topic.
+func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
+	conn, err := c.dial(ctx)
+	if err == nil {
+		defer hangUp(conn)
+		err = checkWritable(ctx, conn)
+	}
+	if err != nil {
+		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
+	}
+	if strings.Contains(c.TableFormat, topicPlaceholder) {
+		return nil
+	}
+	if err := c.checkTable(ctx, conn); err != nil {
+		return []connect.Problem{{Key: "table.name.format", Message: err.Error()}}
+	}
+	return nil
+}
+
+func checkWritable(ctx context.Context, conn *pgx.Conn) error {
+	var readOnly bool
+	err := conn.QueryRow(ctx, "SELECT current_setting('transaction_read_only')::bool, set_config('jit', 'off', false)").Scan(&readOnly, nil)
+	if readOnly {
+		return fatalf("25006", "the database is read-only: connect to the primary")
+	}
+	return classify("read the server's settings", err)
+}
+
+func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn) error {
+	names, err := c.tableNames("", "")
+	if err != nil {
+		return err
+	}
+	tbl, err := findTable(ctx, conn, names...)
+	switch {
+	case err != nil:
+		return err
+	case tbl == nil && c.Create:
+		return checkCreate(ctx, conn, names[0])
+	case tbl == nil:
+		return missingTable(names[0])
+	}
+	// Without pk.fields, a key may yet come from the records.
+	if len(c.keyNames()) > 0 || len(tbl.Uniques) == 0 && c.Mode == modeUpsert {
+		if _, err := newTarget(c, tbl, nil); err != nil {
+			return err
+		}
+	}
+
+	needed := map[string][]string{modeInsert: {"INSERT"}, modeUpsert: {"SELECT", "INSERT", "UPDATE"}, modeUpdate: {"SELECT", "UPDATE"}}[c.Mode]
+	if c.Delete {
+		needed = append(needed, "SELECT", "DELETE")
+	}
+	var lacking string
+	err = conn.QueryRow(ctx, `SELECT coalesce(string_agg(DISTINCT p, ', '), '') FROM unnest($2::text[]) p
+		WHERE NOT CASE p WHEN 'DELETE' THEN has_table_privilege($1::text, p) ELSE has_any_column_privilege($1::text, p) END`,
+		tbl.Name, needed).Scan(&lacking)
+	if lacking != "" {
+		return fmt.Errorf("the role lacks rights: GRANT %s ON %s", lacking, tbl.Name)
+	}
+	return classify("read the grants on "+tbl.Name, err)
+}
+
+func checkCreate(ctx context.Context, conn *pgx.Conn, table string) error {
+	var allowed bool
+	err := conn.QueryRow(ctx, `SELECT EXISTS (
+		SELECT FROM pg_namespace, parse_ident($1) parts
+		WHERE nspname = CASE cardinality(parts) WHEN 2 THEN parts[1] ELSE current_schema() END
+			AND has_schema_privilege(oid, 'CREATE'))`, table).Scan(&allowed)
+	if err == nil && !allowed {
+		return fmt.Errorf("table %s does not exist and cannot be created: create its schema, and grant the role CREATE on it", table)
+	}
+	return classify("read the grants for "+table, err)
+}

@@ -1,0 +1,302 @@
+package postgres
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// modifierHeader is what the server adds to the length or precision in a type modifier.
+const modifierHeader = 4
+
+// coerce spells v, which is not null, as the server reads type t. It refuses what
+// can be no value of t, so that such a record costs the server nothing. The
+// server still judges all that passes.
+func coerce(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
+	switch t.OID {
+	case pgtype.Int2OID:
+		return coerceInteger(v, t, 16)
+	case pgtype.Int4OID:
+		return coerceInteger(v, t, 32)
+	case pgtype.Int8OID:
+		return coerceInteger(v, t, 64)
+	case pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID:
+		return coerceNumber(v, t)
+	case pgtype.BoolOID:
+		return coerceBool(v, t)
+	case pgtype.UUIDOID:
+		return coerceUUID(v, t)
+	case pgtype.JSONOID, pgtype.JSONBOID:
+		return coerceJSON(v, t)
+	case pgtype.ByteaOID:
+		return coerceBytes(v, t)
+	case pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.DateOID:
+		return coerceInstant(v, t, zone)
+	case pgtype.TimeOID, pgtype.TimetzOID:
+		return coerceClock(v, t)
+	case pgtype.IntervalOID:
+		if v.Type() != connect.TypeString { // a number names no unit
+			return "", wrongType(v, t)
+		}
+	}
+	switch {
+	case t.element != nil:
+		return coerceArray(v, t, zone)
+	case isNested(v) && t.Category != "S":
+		return "", wrongType(v, t)
+	}
+	return coerceText(v, t)
+}
+
+func isNested(v connect.Value) bool { return v.Type() >= connect.TypeArray }
+
+func isNumber(v connect.Value) bool {
+	return v.Type() >= connect.TypeInt8 && v.Type() <= connect.TypeDecimal
+}
+
+func wrongType(v connect.Value, t *dataType) *misfit {
+	return &misfit{codeWrongType, "a value of type " + v.Type().String() + " cannot be stored as " + t.Name}
+}
+
+func invalid(t *dataType) *misfit { return &misfit{codeBadText, "the value is not a valid " + t.Name} }
+
+func outOfRange(t *dataType) *misfit {
+	return &misfit{codeOutOfRange, "the value is out of range for " + t.Name}
+}
+
+var (
+	misfitNUL  = &misfit{codeBadCharacter, "the value has a NUL character, which PostgreSQL cannot store"}
+	misfitUTF8 = &misfit{codeBadCharacter, "the value is not valid UTF-8"}
+)
+
+func coerceText(v connect.Value, t *dataType) (string, *misfit) {
+	var text string
+	switch {
+	case isNested(v):
+		document, err := v.AppendJSON(nil)
+		if err != nil {
+			return "", misfitUTF8
+		}
+		text = string(document)
+	case v.Type() == connect.TypeBytes:
+		text = string(v.Bytes())
+	default:
+		text = v.String()
+	}
+	switch {
+	case strings.IndexByte(text, 0) >= 0:
+		return "", misfitNUL
+	case !utf8.ValidString(text):
+		return "", misfitUTF8
+	case t.Kind == "e" && !t.Labels[text]:
+		return "", &misfit{codeBadText, "the value is not a label of the enum " + t.Name}
+	case (t.OID == pgtype.VarcharOID || t.OID == pgtype.BPCharOID) && t.Modifier > 0:
+		return fitLength(text, t)
+	}
+	return text, nil
+}
+
+// fitLength drops spaces past the limit, as SQL does, and refuses anything else there.
+func fitLength(text string, t *dataType) (string, *misfit) {
+	room := t.Modifier - modifierHeader
+	if len(text) <= room {
+		return text, nil
+	}
+	for i := range text {
+		if room--; room >= 0 {
+			continue
+		}
+		if strings.TrimLeft(text[i:], " ") != "" {
+			return "", &misfit{codeTooLong, "the value is too long for " + t.Name}
+		}
+		return text[:i], nil
+	}
+	return text, nil
+}
+
+func coerceInteger(v connect.Value, t *dataType, bits int) (string, *misfit) {
+	n := v.Int()
+	if !v.Type().IsInt() {
+		text, why := coerceNumber(v, t)
+		if why != nil {
+			return "", why
+		}
+		if n, why = wholeNumber(text, t); why != nil {
+			return "", why
+		}
+	}
+	if sign := n >> (bits - 1); sign != 0 && sign != -1 {
+		return "", outOfRange(t)
+	}
+	return strconv.FormatInt(n, 10), nil
+}
+
+// wholeNumber takes 12, 12.0 and 1.2e1 alike, and rounds nothing.
+func wholeNumber(number string, t *dataType) (int64, *misfit) {
+	n, err := strconv.ParseInt(number, 10, 64)
+	if parts := decimalSyntax.FindStringSubmatch(number); errors.Is(err, strconv.ErrSyntax) && parts != nil {
+		whole, fraction, _ := strings.Cut(parts[2], ".")
+		digits := strings.TrimRight(whole+fraction, "0")
+		exponent, _ := strconv.ParseInt(parts[3], 10, 32) // saturates, and is zero when absent
+		switch zeros := int(exponent) + len(whole) - len(digits); {
+		case digits == "":
+			return 0, nil
+		case zeros < 0:
+			return 0, &misfit{codeBadText, "the value has a fraction, which " + t.Name + " would lose"}
+		default:
+			const overflows = 20
+			n, err = strconv.ParseInt(parts[1]+digits+strings.Repeat("0", min(zeros, overflows)), 10, 64)
+		}
+	}
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return 0, outOfRange(t)
+	case err != nil:
+		return 0, invalid(t)
+	}
+	return n, nil
+}
+
+var (
+	decimalSyntax = regexp.MustCompile(`^([+-]?)(\d+\.?\d*|\.\d+)(?:[eE]([+-]?\d+))?$`)
+	notFinite     = regexp.MustCompile(`^(?i:nan|[+-]?inf(inity)?)$`)
+)
+
+func coerceNumber(v connect.Value, t *dataType) (string, *misfit) {
+	if !isNumber(v) && v.Type() != connect.TypeString {
+		return "", wrongType(v, t)
+	}
+	text := strings.TrimSpace(v.String())
+	if !isNumber(v) && !decimalSyntax.MatchString(text) && !notFinite.MatchString(text) {
+		return "", invalid(t)
+	}
+	if t.OID == pgtype.NumericOID && t.Modifier > 0 && overflows(text, t.Modifier-modifierHeader) {
+		return "", outOfRange(t)
+	}
+	return text, nil
+}
+
+// overflows reports whether a number is sure not to fit a numeric's precision
+// and scale. Those near the edge are left to the server.
+func overflows(number string, modifier int) bool {
+	precision, scale := modifier>>16, modifier&0xFFFF
+	f, _ := strconv.ParseFloat(number, 64) // infinite when out of range
+	return scale <= precision && math.Abs(f) > 1.000001*math.Pow10(precision-scale)
+}
+
+func coerceBool(v connect.Value, t *dataType) (string, *misfit) {
+	if v.Type() == connect.TypeBool {
+		return strconv.FormatBool(v.Bool()), nil
+	}
+	switch strings.ToLower(strings.TrimSpace(v.String())) {
+	case "true", "t", "yes", "y", "on", "1":
+		return "true", nil
+	case "false", "f", "no", "n", "off", "0":
+		return "false", nil
+	}
+	return "", invalid(t)
+}
+
+// coerceUUID gives every spelling of a UUID the same text, so that a repeated key shows.
+func coerceUUID(v connect.Value, t *dataType) (string, *misfit) {
+	const size = 16
+	if len(v.Bytes()) == size {
+		return hex.EncodeToString(v.Bytes()), nil
+	}
+	if v.Type() != connect.TypeString {
+		return "", wrongType(v, t)
+	}
+	var digits [2 * size]byte
+	n := 0
+	for _, b := range []byte(strings.Trim(v.Text(), "{} ")) {
+		switch lower := b | 0x20; {
+		case b == '-':
+		case n < len(digits) && (b >= '0' && b <= '9' || lower >= 'a' && lower <= 'f'):
+			digits[n] = lower
+			n++
+		default:
+			return "", invalid(t)
+		}
+	}
+	if n != len(digits) {
+		return "", invalid(t)
+	}
+	return string(digits[:]), nil
+}
+
+// coerceJSON stores a string that holds a JSON object or array as that document,
+// and any other string as a JSON string.
+func coerceJSON(v connect.Value, t *dataType) (string, *misfit) {
+	text := v.Text()
+	start := strings.TrimLeft(text, " \t\r\n")
+	if start == "" || start[0] != '{' && start[0] != '[' || !jsontext.Value(text).IsValid() {
+		document, err := v.AppendJSON(nil)
+		if err != nil {
+			return "", misfitUTF8
+		}
+		text = string(document)
+	}
+	const escapedNUL = `\u0000`
+	if t.OID == pgtype.JSONBOID && strings.Contains(text, escapedNUL) && strings.Contains(strings.ReplaceAll(text, `\\`, ""), escapedNUL) {
+		return "", &misfit{codeUntranslatable, misfitNUL.text}
+	}
+	return text, nil
+}
+
+func coerceBytes(v connect.Value, t *dataType) (string, *misfit) {
+	data := v.Bytes()
+	var err error
+	switch digits, isHex := strings.CutPrefix(v.Text(), `\x`); {
+	case v.Type() == connect.TypeBytes:
+	case v.Type() != connect.TypeString:
+		return "", wrongType(v, t)
+	case isHex:
+		data, err = hex.DecodeString(digits)
+	default:
+		data, err = base64.StdEncoding.DecodeString(v.Text())
+	}
+	if err != nil {
+		return "", &misfit{codeBadText, `a string for bytea must be base64, or hex after \x`}
+	}
+	return `\x` + hex.EncodeToString(data), nil
+}
+
+var elementEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func coerceArray(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
+	if strings.HasPrefix(v.Text(), "{") { // PostgreSQL's own syntax
+		return coerceText(v, t)
+	}
+	if v.Type() != connect.TypeArray {
+		return "", wrongType(v, t)
+	}
+	holdsArrays := t.element.OID == pgtype.JSONOID || t.element.OID == pgtype.JSONBOID || t.element.element != nil
+	elements := make([]string, len(v.Items()))
+	for i, item := range v.Items() {
+		var why *misfit
+		switch {
+		case item.IsNull():
+			elements[i] = "NULL"
+		case item.Type() == connect.TypeArray && !holdsArrays:
+			elements[i], why = coerceArray(item, t, zone)
+		default:
+			elements[i], why = coerce(item, t.element, zone)
+			elements[i] = `"` + elementEscaper.Replace(elements[i]) + `"`
+		}
+		if why != nil {
+			return "", why
+		}
+	}
+	return "{" + strings.Join(elements, t.element.Delimiter) + "}", nil
+}

@@ -1,0 +1,113 @@
+package postgres
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	secondsPerDay = 24 * 60 * 60
+	maxEpochDays  = 100_000_000 // within both PostgreSQL's and Go's years
+)
+
+// coerceInstant reads a number as Kafka Connect does: days since 1970 for a
+// date, and milliseconds for a timestamp.
+func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
+	at, zoned := v.Time(), v.Type() != connect.TypeDate
+	switch {
+	case v.Type() == connect.TypeTimestamp, v.Type() == connect.TypeDate:
+	case v.Type().IsInt() && t.OID == pgtype.DateOID:
+		if v.Int() > maxEpochDays || v.Int() < -maxEpochDays {
+			return "", &misfit{codeTimeOverflow, "a number for a date counts days since 1970, and this one is out of range"}
+		}
+		at, zoned = time.Unix(v.Int()*secondsPerDay, 0).UTC(), false
+	case v.Type().IsInt():
+		at = time.UnixMilli(v.Int())
+	case v.Type() == connect.TypeString:
+		text := strings.TrimSpace(v.Text())
+		var ok bool
+		if at, zoned, ok = parseISO(text); ok {
+			break
+		}
+		if beyondISO.MatchString(text) {
+			return text, nil
+		}
+		return "", &misfit{codeBadTime, "the value is not a valid " + t.Name + " in ISO 8601, such as 2026-01-31T12:00:00Z"}
+	default:
+		return "", wrongType(v, t)
+	}
+
+	// The server reads a time with no offset in the session's zone, db.timezone.
+	switch {
+	case zoned && t.OID == pgtype.TimestamptzOID:
+		return formatInstant(at.UTC(), "Z"), nil
+	case zoned && (t.OID == pgtype.TimestampOID || v.Type() != connect.TypeString):
+		at = at.In(zone)
+	}
+	return formatInstant(at, ""), nil
+}
+
+// beyondISO matches PostgreSQL's own spellings of what ISO 8601 cannot say.
+// Others, such as "now" and 01/02/03, would depend on the moment or the server.
+var beyondISO = regexp.MustCompile(`^(?i:-?infinity|\d{5,7}-\d\d-\d\d( [\d:.+-]+)?|\d{4}-\d\d-\d\d( [\d:.+-]+)? BC)$`)
+
+var isoLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05", time.DateOnly,
+	"2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07:00:00",
+	"2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04",
+}
+
+func parseISO(text string) (at time.Time, zoned, ok bool) {
+	text = strings.ToUpper(text)
+	if day := len(time.DateOnly); len(text) > day && text[day] == ' ' {
+		text = text[:day] + "T" + text[day+1:]
+	}
+	for _, layout := range isoLayouts {
+		if at, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
+			return at, strings.Contains(layout, "Z"), true
+		}
+	}
+	return time.Time{}, false, false
+}
+
+func formatInstant(at time.Time, offset string) string {
+	if year := at.Year(); year < 1 {
+		return fmt.Sprintf("%04d%s%s BC", 1-year, at.Format("-01-02 15:04:05.999999999"), offset)
+	}
+	var buf [48]byte
+	text := at.AppendFormat(buf[:0], time.RFC3339Nano)
+	if text[len(text)-1] == 'Z' {
+		text = text[:len(text)-1]
+	} else {
+		text = text[:len(text)-len("+00:00")]
+	}
+	return string(append(text, offset...))
+}
+
+var clockSyntax = regexp.MustCompile(`^\d\d?:\d\d(:\d\d(\.\d+)?)? ?([Zz]|[+-][\d:]+)?$`)
+
+// coerceClock reads a number as milliseconds since midnight.
+func coerceClock(v connect.Value, t *dataType) (string, *misfit) {
+	const layout = "15:04:05.999999999"
+	switch text := strings.TrimSpace(v.Text()); {
+	case v.Type() == connect.TypeTime:
+		return v.Time().Format(layout), nil
+	case v.Type().IsInt():
+		if v.Int() < 0 || v.Int() >= secondsPerDay*1000 {
+			return "", &misfit{codeTimeOverflow, "a number for a time counts milliseconds since midnight, and this one is out of range"}
+		}
+		return time.UnixMilli(v.Int()).UTC().Format(layout), nil
+	case v.Type() != connect.TypeString:
+		return "", wrongType(v, t)
+	case !clockSyntax.MatchString(text):
+		return "", &misfit{codeBadTime, "the value is not a valid " + t.Name + ", such as 13:45:00"}
+	default:
+		return text, nil
+	}
+}

@@ -1,0 +1,96 @@
+package postgres
+
+import (
+	"errors"
+	"strconv"
+	"time"
+	_ "time/tzdata" // db.timezone must not depend on the host
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	modeInsert = "insert"
+	modeUpsert = "upsert"
+	modeUpdate = "update"
+
+	keyNone   = "none"
+	keyKafka  = "kafka"
+	keyRecord = "record_key"
+	keyValue  = "record_value"
+)
+
+var kafkaKeyColumns = []string{"__connect_topic", "__connect_partition", "__connect_offset"}
+
+// sinkConfig is everything an operator can set on the sink.
+type sinkConfig struct {
+	connectionConfig
+
+	TableFormat string   `key:"table.name.format" default:"${topic}" doc:"The table, or schema.table, where ${topic} stands for the record's topic."`
+	Mode        string   `key:"insert.mode" default:"insert" oneof:"insert,upsert,update" doc:"How rows are written. Under update, a record whose row does not exist changes nothing."`
+	KeyMode     string   `key:"pk.mode" default:"none" oneof:"none,kafka,record_key,record_value" doc:"Where a row's key comes from."`
+	KeyFields   []string `key:"pk.fields" doc:"The key's columns. By default, the table's primary key."`
+	Delete      bool     `key:"delete.enabled" default:"false" doc:"Whether a tombstone deletes its row. Needs pk.mode=record_key."`
+	Whitelist   []string `key:"fields.whitelist" doc:"The fields of the value to write, besides the key. By default, all."`
+	Unknown     string   `key:"unknown.fields" default:"reject" oneof:"reject,fail,ignore" doc:"What a field with no column does, without auto.evolve: reject its record, fail the task, or get left out."`
+	Create      bool     `key:"auto.create" default:"false" doc:"Whether to create a missing table."`
+	Evolve      bool     `key:"auto.evolve" default:"false" doc:"Whether to add a missing column."`
+	Quote       string   `key:"quote.sql.identifiers" default:"always" oneof:"always,never" doc:"With never, names of tables and columns are folded to lower case."`
+	NullDefault bool     `key:"replace.null.with.default" default:"true" doc:"Whether a null field takes the default in its record's schema."`
+	TextColumn  string   `key:"string.output.value.column.name" default:"record_value" doc:"The column for a value whose schema is a plain string."`
+	BatchSize   int      `key:"batch.size" min:"0" doc:"The JDBC connector's name for task.batch.records."`
+
+	Zone            timeZone `key:"db.timezone" default:"UTC" doc:"The zone of times that name none, and of columns that store none."`
+	TimestampFields []string `key:"timestamp.fields.list" doc:"Fields that hold a timestamp, as text or as a count since 1970."`
+	TimestampUnit   string   `key:"timestamp.precision.mode" default:"microseconds" oneof:"microseconds,nanoseconds" doc:"The unit of the counts in timestamp.fields.list."`
+
+	MaxRetries   string `key:"max.retries" inert:"true" doc:"An outage is retried for as long as errors.retry.timeout allows, and a bad record never."`
+	RetryBackoff string `key:"retry.backoff.ms" inert:"true" doc:"errors.retry.delay.max.ms caps the wait between attempts."`
+	TableTypes   string `key:"table.types" inert:"true" doc:"Tables, partitioned tables and views are all written to."`
+	DateZone     string `key:"date.timezone" inert:"true" doc:"A date is stored as the day it names, in any zone."`
+	Calendar     string `key:"date.calendar.system" inert:"true" doc:"Dates are always proleptic Gregorian, as in PostgreSQL."`
+	TrimLog      string `key:"trim.sensitive.log" inert:"true" doc:"Logs never hold a record's values."`
+	HoldLock     string `key:"mssql.use.merge.holdlock" inert:"true" doc:"It is for SQL Server."`
+}
+
+// Validate checks the rules that span keys.
+func (c sinkConfig) Validate() []connect.Problem {
+	problems := c.validate()
+	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
+	if c.KeyMode == keyNone && (c.Mode == modeUpsert || c.Mode == modeUpdate) {
+		refuse("pk.mode", "must be record_key, record_value or kafka when insert.mode is "+c.Mode)
+	}
+	if c.Delete && c.KeyMode != keyRecord {
+		refuse("delete.enabled", "needs pk.mode=record_key, since a tombstone has only a key")
+	}
+	if c.KeyMode == keyKafka && len(c.KeyFields) != 0 && len(c.KeyFields) != len(kafkaKeyColumns) {
+		refuse("pk.fields", "must name three columns when pk.mode is kafka: topic, partition and offset")
+	}
+	if c.KeyMode == keyNone && len(c.KeyFields) > 0 {
+		problems = append(problems, connect.Problem{Key: "pk.fields", Message: "has no effect while pk.mode is none", Warning: true})
+	}
+	if _, err := splitTableFormat(c.TableFormat); err != nil {
+		refuse("table.name.format", err.Error())
+	}
+	return problems
+}
+
+// RuntimeDefaults passes batch.size on.
+func (c sinkConfig) RuntimeDefaults() map[string]string {
+	if c.BatchSize == 0 {
+		return nil
+	}
+	return map[string]string{"task.batch.records": strconv.Itoa(c.BatchSize)}
+}
+
+// findsRows reports whether statements look rows up by their key.
+func (c *sinkConfig) findsRows() bool { return c.Mode != modeInsert || c.Delete }
+
+type timeZone struct{ location *time.Location }
+
+func (z *timeZone) UnmarshalText(name []byte) (err error) {
+	if z.location, err = time.LoadLocation(string(name)); err != nil || z.location == time.Local {
+		return errors.New("must be an IANA time zone, such as UTC or Europe/Paris")
+	}
+	return nil
+}

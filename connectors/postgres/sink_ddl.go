@@ -1,0 +1,147 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const maxColumns = 1600
+
+var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+
+var columnTypes = map[connect.Type]string{
+	connect.TypeBool: "boolean", connect.TypeInt8: "smallint", connect.TypeInt16: "smallint",
+	connect.TypeInt32: "integer", connect.TypeInt64: "bigint", connect.TypeFloat32: "real",
+	connect.TypeFloat64: "double precision", connect.TypeDecimal: "numeric", connect.TypeString: "text",
+	connect.TypeBytes: "bytea", connect.TypeDate: "date", connect.TypeTime: "time",
+	connect.TypeTimestamp: "timestamp", connect.TypeArray: "jsonb", connect.TypeMap: "jsonb", connect.TypeStruct: "jsonb",
+}
+
+// A newColumn is a column to create.
+type newColumn struct {
+	name, typ string
+	schema    *connect.Schema
+}
+
+// planColumns chooses columns for the fields that planned does not have yet. A
+// null with no schema tells no type, so its column waits for a value.
+func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []connect.Field, of *connect.Schema, isKey bool) ([]newColumn, *connect.Error) {
+	for _, f := range fields {
+		col := newColumn{name: c.fold(f.Name), typ: columnTypes[f.Value.Type()], schema: f.Value.Schema()}
+		if member := of.Field(f.Name); member != nil {
+			col.schema = member
+		}
+		switch s := col.schema; {
+		case slices.Contains(c.TimestampFields, f.Name):
+			col.typ, col.schema = "timestamp", nil
+		case s != nil && s.Type == connect.TypeArray && s.Items != nil && s.Items.Type < connect.TypeArray:
+			col.typ = columnTypes[s.Items.Type] + "[]"
+		case s != nil:
+			col.typ = columnTypes[s.Type]
+		case f.Value.Type() == connect.TypeInt64 && !isKey:
+			col.typ = "numeric" // in plain JSON, 10 may be followed by 10.5
+		}
+		if col.typ == "" || slices.ContainsFunc(planned, func(p newColumn) bool { return strings.EqualFold(p.name, col.name) }) {
+			continue
+		}
+		if !isColumnName(col.name) {
+			return nil, (&misfit{codeBadName, "a column's name needs 1 to 63 bytes and cannot be a system column's: rename the field"}).in(table, col.name)
+		}
+		if planned = append(planned, col); len(planned) > maxColumns {
+			return nil, misfitTooWide.in(table, "")
+		}
+	}
+	return planned, nil
+}
+
+var misfitTooWide = &misfit{"54011", "the record's fields would take the table past 1,600 columns"}
+
+func isColumnName(name string) bool {
+	return name != "" && len(name) <= maxNameBytes && utf8.ValidString(name) &&
+		!strings.Contains(name, "\x00") && !slices.Contains(systemColumns, name)
+}
+
+// definition leaves an added column nullable unless a default fills the rows already there.
+func (col newColumn) definition(tableIsNew bool) string {
+	sql := quoteName(col.name) + " " + col.typ
+	if col.schema == nil {
+		return sql
+	}
+	value := col.schema.Default
+	hasDefault := !value.IsNull() && !isNested(value) && !strings.Contains(value.Text(), "\x00")
+	if hasDefault && value.Type() == connect.TypeBytes {
+		sql += " DEFAULT " + quoteLiteral(fmt.Sprintf(`\x%x`, value.Bytes()))
+	} else if hasDefault {
+		sql += " DEFAULT " + quoteLiteral(value.String())
+	}
+	if !col.schema.Optional && (tableIsNew || hasDefault) {
+		sql += " NOT NULL"
+	}
+	return sql
+}
+
+// createTableSQL makes a table for a change, or rejects a change that cannot define one.
+func (c *sinkConfig) createTableSQL(name string, ch change) (string, *connect.Error) {
+	key := c.ownKey(ch)
+	names := c.keyNames()
+	switch isPlain := len(key) == 1 && key[0].Name == ""; {
+	case isPlain && len(names) != 1:
+		return "", misfitPlainKey.in(name, "")
+	case isPlain:
+		key = []connect.Field{{Name: names[0], Value: key[0].Value}}
+	case len(names) > 0:
+		all := key
+		key = make([]connect.Field, len(names))
+		for i, field := range names {
+			key[i].Name = field
+			if at := slices.IndexFunc(all, func(f connect.Field) bool { return strings.EqualFold(f.Name, field) }); at >= 0 {
+				key[i] = all[at]
+			}
+		}
+	}
+	if i := slices.IndexFunc(key, func(f connect.Field) bool { return f.Value.IsNull() }); i >= 0 {
+		return "", (&misfit{codeNotNull, "this part of the key is null or absent"}).in(name, key[i].Name)
+	}
+
+	var keySchema *connect.Schema
+	if c.KeyMode == keyValue {
+		keySchema = ch.schema
+	}
+	keyColumns, rejection := c.planColumns(name, nil, key, keySchema, true)
+	if rejection != nil {
+		return "", rejection
+	}
+	fields := slices.DeleteFunc(slices.Clone(ch.fields), func(f connect.Field) bool { return !c.whitelisted(f.Name) })
+	columns, rejection := c.planColumns(name, keyColumns, fields, ch.schema, false)
+	if rejection != nil {
+		return "", rejection
+	}
+	if len(columns) == 0 || len(keyColumns) == 0 && c.KeyMode != keyNone {
+		return "", (&misfit{codeNoColumn, "the record has no field to create the table from"}).in(name, "")
+	}
+	sql := joinEach(columns, ", ", func(col newColumn) string { return col.definition(true) })
+	if len(keyColumns) > 0 {
+		sql += ", PRIMARY KEY (" + joinEach(keyColumns, ", ", func(col newColumn) string { return quoteName(col.name) }) + ")"
+	}
+	return "CREATE TABLE IF NOT EXISTS " + name + " (" + sql + ")", nil
+}
+
+func addColumnsSQL(table string, columns []newColumn) string {
+	return "ALTER TABLE " + table + joinEach(columns, ",", func(col newColumn) string {
+		return " ADD COLUMN IF NOT EXISTS " + col.definition(false)
+	})
+}
+
+// createTable makes tasks take turns, since IF NOT EXISTS does not see a table
+// that another transaction is still creating.
+func createTable(ctx context.Context, conn *pgx.Conn, name, sql string) error {
+	_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('connectd'), hashtext("+quoteLiteral(name)+")); "+sql)
+	return classify("create table "+name, err)
+}

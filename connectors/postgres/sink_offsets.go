@@ -1,0 +1,139 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	offsetsTable = "connectd_offsets"
+
+	createOffsetsSQL = `CREATE TABLE IF NOT EXISTS connectd_offsets (
+	connector   text    NOT NULL,
+	topic       text    NOT NULL,
+	partition   integer NOT NULL,
+	next_offset bigint  NOT NULL DEFAULT -1,
+	state       bytea,
+	owner       bigint  NOT NULL,
+	PRIMARY KEY (connector, topic, partition))`
+
+	// A token is at least the transaction's id, so that deleting a row does not
+	// hand out an old token again. Sorting keeps two claims from deadlocking.
+	claimSQL = `INSERT INTO connectd_offsets AS o (connector, topic, partition, owner)
+SELECT DISTINCT $1::text, topic, partition, pg_current_xact_id()::text::bigint
+FROM unnest($2::text[], $3::int[]) AS p(topic, partition) ORDER BY topic, partition
+ON CONFLICT (connector, topic, partition) DO UPDATE SET owner = greatest(o.owner + 1, excluded.owner)
+RETURNING topic, partition, next_offset, state, owner`
+
+	storeSQL = `UPDATE connectd_offsets o SET next_offset = c.next_offset, state = c.state
+FROM unnest($2::text[], $3::int[], $4::bigint[], $5::bytea[], $6::bigint[]) AS c(topic, partition, next_offset, state, owner)
+WHERE o.connector = $1 AND o.topic = c.topic AND o.partition = c.partition AND o.owner = c.owner`
+
+	listSQL = `SELECT topic, partition, next_offset, state FROM connectd_offsets
+WHERE connector = $1 AND (next_offset >= 0 OR state IS NOT NULL) ORDER BY topic, partition`
+)
+
+var _ connect.OffsetStore = (*sink)(nil)
+
+type partition struct {
+	topic  string
+	number int32
+}
+
+func (s *sink) Claim(ctx context.Context, partitions []connect.Checkpoint) ([]connect.Checkpoint, error) {
+	if err := s.begin(ctx); err != nil {
+		return nil, err
+	}
+	claims, err := s.claim(ctx, partitions)
+	if err != nil {
+		return nil, s.abandonOn(err)
+	}
+	if err := s.finish(ctx, true); err != nil {
+		return nil, err
+	}
+	stored := map[partition]connect.Checkpoint{}
+	for _, c := range claims {
+		p := partition{c.Topic, c.Partition}
+		stored[p], s.owners[p] = c.Checkpoint, c.Owner
+	}
+	checkpoints := make([]connect.Checkpoint, len(partitions))
+	for i, p := range partitions {
+		checkpoints[i] = stored[partition{p.Topic, p.Partition}]
+	}
+	return checkpoints, nil
+}
+
+type claim struct {
+	connect.Checkpoint
+	Owner int64
+}
+
+func (s *sink) claim(ctx context.Context, partitions []connect.Checkpoint) ([]claim, error) {
+	// Even IF NOT EXISTS needs the right to create, which the role may lack.
+	exists, err := s.hasOffsetsTable(ctx)
+	if err == nil && !exists {
+		err = createTable(ctx, s.conn, offsetsTable, createOffsetsSQL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	topics, numbers := make([]string, len(partitions)), make([]int32, len(partitions))
+	for i, p := range partitions {
+		topics[i], numbers[i] = p.Topic, p.Partition
+	}
+	rows, _ := s.conn.Query(ctx, claimSQL, s.task.Connector, topics, numbers) // CollectRows returns its error
+	claims, err := pgx.CollectRows(rows, pgx.RowToStructByPos[claim])
+	return claims, classify("claim partitions in "+offsetsTable, err)
+}
+
+func (s *sink) hasOffsetsTable(ctx context.Context) (exists bool, err error) {
+	err = s.conn.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", offsetsTable).Scan(&exists)
+	return exists, classify("look up table "+offsetsTable, err)
+}
+
+func (s *sink) WriteWith(ctx context.Context, batch *connect.Batch, checkpoints func() []connect.Checkpoint) error {
+	w := &write{sink: s, batch: batch}
+	if err := w.run(ctx); err != nil {
+		return err
+	}
+	w.markRejections()
+	if err := s.store(ctx, checkpoints()); err != nil {
+		return s.abandonOn(err)
+	}
+	return s.finish(ctx, !batch.DryRun)
+}
+
+// store locks the checkpoints' rows until the commit, so a claim either comes
+// first and fences this transaction, or waits and reads its result.
+func (s *sink) store(ctx context.Context, checkpoints []connect.Checkpoint) error {
+	n := len(checkpoints)
+	if n == 0 {
+		return nil
+	}
+	topics, numbers, nexts, states, owners := make([]string, n), make([]int32, n), make([]int64, n), make([][]byte, n), make([]int64, n)
+	for i, c := range checkpoints {
+		topics[i], numbers[i], nexts[i], states[i] = c.Topic, c.Partition, c.Next, c.State
+		owners[i] = s.owners[partition{c.Topic, c.Partition}]
+	}
+	tag, err := s.conn.Exec(ctx, storeSQL, s.task.Connector, topics, numbers, nexts, states, owners)
+	if err == nil && tag.RowsAffected() != int64(n) {
+		return fmt.Errorf("store offsets in %s: %w", offsetsTable, connect.ErrFenced)
+	}
+	return classify("store offsets in "+offsetsTable, err)
+}
+
+func (s *sink) Checkpoints(ctx context.Context) ([]connect.Checkpoint, error) {
+	if err := s.reconnect(ctx); err != nil {
+		return nil, err
+	}
+	if exists, err := s.hasOffsetsTable(ctx); !exists {
+		return nil, s.abandonOn(err)
+	}
+	rows, _ := s.conn.Query(ctx, listSQL, s.task.Connector) // CollectRows returns its error
+	checkpoints, err := pgx.CollectRows(rows, pgx.RowToStructByPos[connect.Checkpoint])
+	return checkpoints, s.abandonOn(classify("read "+offsetsTable, err))
+}

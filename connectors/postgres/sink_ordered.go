@@ -1,0 +1,195 @@
+package postgres
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+//go:embed sink_ordered.sql
+var orderedTemplate string
+
+// maxBlockShapes bounds the branches that a block tries for each row.
+const maxBlockShapes = 64
+
+// A failure is the server's verdict on one row.
+type failure struct {
+	pgconn.PgError
+	Row     int
+	Reading int // one more than the place of the column whose text could not be read
+}
+
+// applyInOrder has the server apply rows one by one, in an anonymous block,
+// which needs no privilege and leaves nothing in the session.
+func (w *write) applyInOrder(ctx context.Context, rows []row) error {
+	for len(rows) > 0 {
+		var shapes []*shape
+		n := 0
+		for ; n < len(rows) && len(shapes) < maxBlockShapes; n++ {
+			if !slices.Contains(shapes, rows[n].shape) {
+				shapes = append(shapes, rows[n].shape)
+			}
+		}
+		failures, err := w.runBlock(ctx, shapes, rows[:n])
+		if err != nil {
+			return blockFailed(shapes, err)
+		}
+		if err := w.blame(ctx, rows[:n], failures); err != nil {
+			return err
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+// runBlock passes the rows in settings, as a block takes no parameters. Cells
+// go as bytes, so that a character the database's encoding lacks fails one row.
+func (w *write) runBlock(ctx context.Context, shapes []*shape, rows []row) ([]failure, error) {
+	var cells []cell
+	shapeOf, starts := make([]int, len(rows)), make([]int, len(rows))
+	for i, r := range rows {
+		shapeOf[i], starts[i] = slices.Index(shapes, r.shape), len(cells)
+		cells = append(cells, r.cells...)
+	}
+	w.buffer = appendArray(w.buffer[:0], pgtype.ByteaOID, len(cells), func(i int) cell { return cells[i] })
+	intArray := func(numbers []int) []byte { return []byte("{" + joinEach(numbers, ",", strconv.Itoa) + "}") }
+
+	var batch pgconn.Batch
+	batch.ExecParams(`SELECT set_config('connectd.shapes', $1, true) || set_config('connectd.starts', $2, true) IS NULL,
+		set_config('connectd.cells', $3::bytea[]::text, true) IS NULL`,
+		[][]byte{intArray(shapeOf), intArray(starts), w.buffer}, nil,
+		[]int16{pgtype.TextFormatCode, pgtype.TextFormatCode, pgtype.BinaryFormatCode}, nil)
+	batch.ExecParams("DO "+quoteLiteral(w.blockSQL(shapes)), nil, nil, nil, nil)
+	batch.ExecParams("SELECT current_setting('connectd.failures')", nil, nil, nil, nil)
+	results, err := w.conn.PgConn().ExecBatch(ctx, &batch).ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	var failures []failure
+	return failures, json.Unmarshal(results[len(results)-1].Rows[0][0], &failures)
+}
+
+func blockFailed(shapes []*shape, err error) error {
+	var tables []string
+	for _, s := range shapes {
+		if !slices.Contains(tables, s.Name) {
+			tables = append(tables, s.Name)
+		}
+	}
+	classified := connect.Classify(classify("write to "+strings.Join(tables, " or "), err))
+	// Such an error escapes the block only from a row that had passed a moment
+	// before, so another session has changed something.
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && conditionOf(pg.Code).typ == connect.ErrorConstraint {
+		classified.Kind = connect.KindTransient
+	}
+	return classified
+}
+
+// blamesRow is a pattern for the SQLSTATEs that are a row's fault.
+var blamesRow = func() string {
+	var blamed, excused []string
+	for code, meaning := range conditions {
+		if meaning.kind == connect.KindBadRecord {
+			blamed = append(blamed, code)
+		} else if conditions[code[:2]].kind == connect.KindBadRecord {
+			excused = append(excused, code)
+		}
+	}
+	slices.Sort(blamed)
+	slices.Sort(excused)
+	return quoteLiteral("^(?!" + strings.Join(excused, "|") + ")(?:" + strings.Join(blamed, "|") + ")")
+}()
+
+func (w *write) blockSQL(shapes []*shape) string {
+	dispatch := func(statement func(*shape) string) string {
+		var sql strings.Builder
+		sql.WriteString("IF false THEN")
+		for i, s := range shapes {
+			fmt.Fprintf(&sql, "\nELSIF shapes[i] = %d THEN %s", i, statement(s))
+		}
+		return sql.String() + "\nEND IF;"
+	}
+	return strings.NewReplacer(
+		"{{blames}}", blamesRow,
+		"{{apply}}", dispatch(func(s *shape) string { return s.withVariables(s.rowSQL()) }),
+		"{{conflict}}", dispatch(w.conflictSQL),
+	).Replace(orderedTemplate)
+}
+
+func variable(c *column) string { return "v" + strconv.Itoa(c.place) }
+
+// withVariables runs statements with the cells of row i in typed variables.
+func (s *shape) withVariables(statements string) string {
+	var declare, read strings.Builder
+	for n, c := range s.columns {
+		fmt.Fprintf(&declare, "%s %s; ", variable(c), c.castType())
+		fmt.Fprintf(&read, "reading := %d; %s := convert_from(cells[starts[i] + %d], 'UTF8')::%s;\n", c.place+1, variable(c), n+1, c.castType())
+	}
+	return fmt.Sprintf("DECLARE %sBEGIN\n%sreading := 0; %s\nEND;", &declare, &read, statements)
+}
+
+// rowSQL is what it means to apply one row.
+func (s *shape) rowSQL() string {
+	sameKey := matches(s.key, variable)
+	insert := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s);", s.Name, columnList(s.columns), joinEach(s.columns, ", ", variable))
+	if len(s.columns) == 0 {
+		insert = "INSERT INTO " + s.Name + " DEFAULT VALUES;"
+	}
+	update := fmt.Sprintf("UPDATE %s t SET %s WHERE %s;", s.Name, assignments(s.values, variable), sameKey)
+	exists := fmt.Sprintf("PERFORM FROM %s t WHERE %s;", s.Name, sameKey)
+	if len(s.values) == 0 {
+		update = exists
+	}
+	switch {
+	case s.mode == modeInsert:
+		return insert
+	case s.mode == modeUpdate:
+		return update
+	case s.mode == modeDelete:
+		return fmt.Sprintf("DELETE FROM %s t WHERE %s;", s.Name, sameKey)
+	case s.RowsInteract:
+		// A trigger can skip the update of a row that exists.
+		return fmt.Sprintf("%s IF NOT FOUND THEN %s END IF; IF NOT FOUND THEN %s END IF;", update, exists, insert)
+	}
+	return update + " IF NOT FOUND THEN " + insert + " END IF;"
+}
+
+// conflictSQL excuses a row that met another with the same unique value, where it can.
+func (w *write) conflictSQL(s *shape) string {
+	if s.mode == modeUpsert {
+		// Another session may have inserted the key between the UPDATE and the INSERT.
+		return "IF retried <> i THEN retried := i; resume := i; CONTINUE; END IF;"
+	}
+	if s.mode != modeInsert || !w.mayRepeat || !s.Readable || len(s.columns) == 0 {
+		return "NULL;"
+	}
+	var keys []string
+	for _, u := range s.Uniques {
+		if columns := slices.DeleteFunc(s.numbered(u.Columns), func(c *column) bool { return !slices.Contains(s.columns, c) }); len(columns) == len(u.Columns) {
+			keys = append(keys, matches(columns, variable))
+		} else if slices.Contains(u.Columns, 0) { // on an expression
+			keys = append(keys, "true")
+		}
+	}
+	if len(keys) == 0 {
+		return "NULL;"
+	}
+	// Not every type has an equality operator, but each has a text.
+	equal := joinEach(s.columns, " AND ", func(c *column) string {
+		if c.base.OID == pgtype.NumericOID {
+			return "t." + c.quoted + " IS NOT DISTINCT FROM " + variable(c)
+		}
+		return "t." + c.quoted + "::text IS NOT DISTINCT FROM " + variable(c) + "::text"
+	})
+	return s.withVariables(fmt.Sprintf("CONTINUE WHEN EXISTS (SELECT FROM %s t WHERE (%s) AND %s);", s.Name, strings.Join(keys, " OR "), equal))
+}

@@ -1,0 +1,51 @@
+#variable_conflict use_variable
+-- Applies rows one by one. When one fails, those since the last failure are
+-- undone with it and applied again outside the exception block, so that no
+-- subtransaction is left behind for each row.
+DECLARE
+    shapes int[] := current_setting('connectd.shapes');
+    starts int[] := current_setting('connectd.starts');
+    cells bytea[] := current_setting('connectd.cells');
+    resume int := 1;
+    latest int;
+    retried int := 0;
+    reading int := 0; -- the place of the column whose text is being read
+    failures json[] := '{}';
+    code text; message text; detail text; column_name text; constraint_name text;
+BEGIN
+    WHILE resume <= cardinality(shapes) LOOP
+        BEGIN
+            FOR i IN resume .. cardinality(shapes) LOOP
+                latest := i;
+                {{apply}}
+            END LOOP;
+            EXIT;
+        EXCEPTION WHEN OTHERS THEN
+            -- Some types report bad input as a syntax error or an internal one.
+            IF NOT (SQLSTATE ~ {{blames}} OR reading > 0 AND SQLSTATE IN ('42601', 'XX000')) THEN
+                RAISE;
+            END IF;
+            GET STACKED DIAGNOSTICS code = RETURNED_SQLSTATE, message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
+                column_name = COLUMN_NAME, constraint_name = CONSTRAINT_NAME;
+        END;
+        DECLARE
+            failure json := json_build_object('Row', latest - 1, 'Reading', reading, 'Code', code, 'Message', message,
+                'Detail', detail, 'ColumnName', column_name, 'ConstraintName', constraint_name);
+        BEGIN
+            reading := 0;
+            FOR i IN resume .. latest - 1 LOOP
+                {{apply}}
+            END LOOP;
+            resume := latest + 1;
+            IF code IN ('23505', '23P01') THEN
+                DECLARE
+                    i int := latest;
+                BEGIN
+                    {{conflict}}
+                END;
+            END IF;
+            failures := array_append(failures, failure);
+        END;
+    END LOOP;
+    PERFORM set_config('connectd.failures', array_to_json(failures)::text, true);
+END

@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// prepareRows turns the records into rows, creating tables and columns as it goes.
+func (w *write) prepareRows(ctx context.Context) ([]row, error) {
+	rows := make([]row, 0, w.limit)
+	for i := range w.limit {
+		r, rejection, err := w.prepareRow(ctx, &w.batch.Records[i])
+		switch {
+		case err != nil:
+			return nil, err
+		case rejection != nil:
+			w.rejections[i] = rejection
+			if w.batch.StopOnReject {
+				return rows, nil
+			}
+		case r.shape != nil:
+			r.index = i
+			rows = append(rows, r)
+		}
+	}
+	return rows, nil
+}
+
+// prepareRow returns the zero row for a record that has nothing to do.
+func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *connect.Error, error) {
+	ch, why := w.config.changeOf(record)
+	if why != nil {
+		names, err := w.config.tableNames(record.Topic, w.conn.Config().Database)
+		if err != nil {
+			return row{}, nil, err
+		}
+		return row{}, why.in(names[0], ""), nil
+	}
+	t := w.targets[record.Topic]
+	if t == nil {
+		tbl, rejection, err := w.findOrCreate(ctx, record.Topic, ch)
+		if tbl == nil {
+			return row{}, rejection, err
+		}
+		if t, err = w.adopt(tbl, ch); err != nil {
+			return row{}, nil, err
+		}
+		w.targets[record.Topic] = t
+	}
+	w.used[t.Name] = t
+
+	r, unknown, rejection := t.rowOf(ch)
+	if len(unknown) == 0 {
+		return r, rejection, nil
+	}
+	if !w.config.Evolve {
+		// A null with no column loses nothing.
+		i := slices.IndexFunc(unknown, func(f connect.Field) bool { return !f.Value.IsNull() })
+		if i < 0 || w.config.Unknown == "ignore" {
+			return r, nil, nil
+		}
+		rejection = misfitNoColumn.in(t.Name, unknown[i].Name)
+		if w.config.Unknown == "fail" {
+			rejection.Kind = connect.KindFatal
+			return row{}, nil, rejection
+		}
+		return row{}, rejection, nil
+	}
+
+	columns, rejection := w.config.planColumns(t.Name, nil, unknown, ch.schema, false)
+	if len(columns) == 0 {
+		return r, rejection, nil
+	}
+	if len(t.Columns)+len(columns) > maxColumns {
+		return row{}, misfitTooWide.in(t.Name, ""), nil
+	}
+	t, err := w.addColumns(ctx, t, columns, ch)
+	if err != nil {
+		return row{}, nil, err
+	}
+	r, _, rejection = t.rowOf(ch)
+	return r, rejection, nil
+}
+
+var misfitNoColumn = &misfit{codeNoColumn, "the table has no such column: add it, or set auto.evolve=true or unknown.fields=ignore"}
+
+// findOrCreate returns no table, and no error, for a delete with no table to delete from.
+func (w *write) findOrCreate(ctx context.Context, topic string, ch change) (*table, *connect.Error, error) {
+	names, err := w.config.tableNames(topic, w.conn.Config().Database)
+	if err != nil {
+		return nil, nil, err
+	}
+	tbl, err := findTable(ctx, w.conn, names...)
+	switch {
+	case tbl != nil || err != nil:
+		return tbl, nil, err
+	case !w.config.Create:
+		return nil, nil, missingTable(names[0])
+	case ch.delete:
+		return nil, nil, nil
+	}
+	sql, rejection := w.config.createTableSQL(names[0], ch)
+	if rejection != nil {
+		return nil, rejection, nil
+	}
+	if err := createTable(ctx, w.conn, names[0], sql); err != nil {
+		return nil, nil, err
+	}
+	if tbl, err = findTable(ctx, w.conn, names[0]); tbl == nil && err == nil {
+		err = fatalf("42809", "%s exists and is not a table: choose another name with table.name.format", names[0])
+	}
+	return tbl, nil, err
+}
+
+func missingTable(name string) error {
+	return fatalf(codeNoTable, "table %s does not exist: create it, correct table.name.format, or set auto.create=true", name)
+}
+
+func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, ch change) (*target, error) {
+	if _, err := w.conn.Exec(ctx, addColumnsSQL(t.Name, columns)); err != nil {
+		return nil, classify("add columns to "+t.Name, err)
+	}
+	tbl, err := findTable(ctx, w.conn, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	if tbl == nil {
+		return nil, errTableAltered
+	}
+	// The rows so far may have been judged by a table that someone else had altered.
+	if len(tbl.Columns) != len(t.Columns)+len(columns) {
+		return nil, errTableAltered
+	}
+	return w.adopt(tbl, ch)
+}
+
+// adopt returns the one target that all of a table's topics share.
+func (w *write) adopt(tbl *table, ch change) (*target, error) {
+	for t := range maps.Values(w.targets) {
+		if t.description == tbl.description {
+			return t, nil
+		}
+	}
+	t, err := newTarget(&w.config, tbl, w.config.ownKey(ch))
+	if err != nil {
+		return nil, err
+	}
+	for topic, old := range w.targets {
+		if old.Name == t.Name {
+			w.targets[topic] = t
+		}
+	}
+	w.used[t.Name] = t
+	return t, nil
+}

@@ -1,0 +1,167 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// minBulkRows is where a statement of their own starts to pay for some rows.
+const minBulkRows = 16
+
+// apply writes rows in bulk wherever that provably equals writing them in order.
+func (w *write) apply(ctx context.Context, rows []row) error {
+	var queue []row // to be applied one by one, before the next bulk statement
+	for _, stretch := range w.stretches(rows) {
+		t := stretch[0].shape.target
+		if len(stretch) < minBulkRows || t.ordered || w.inOrder[t.Name] || t.Referenced && slices.ContainsFunc(stretch, isDelete) {
+			queue = append(queue, stretch...)
+			continue
+		}
+		identities, err := w.identify(ctx, t, stretch)
+		if err != nil {
+			return w.bulkFailed(t, err)
+		}
+		for _, group := range bulkGroups(stretch, identities) {
+			if len(group) < minBulkRows || !group[0].shape.suitsBulk() {
+				queue = append(queue, group...)
+				continue
+			}
+			if err := w.applyInOrder(ctx, queue); err != nil {
+				return err
+			}
+			if queue, err = w.applyInBulk(ctx, group, w.screen[t.Name]); err != nil {
+				return w.bulkFailed(t, err)
+			}
+			w.suspected[t.Name] = w.suspected[t.Name] || len(queue) > 0
+		}
+	}
+	return w.applyInOrder(ctx, queue)
+}
+
+func isDelete(r row) bool { return r.shape.mode == modeDelete }
+
+// bulkFailed picks a more careful way for the next attempt. Only rows that are
+// applied one by one can show whose fault an error is.
+func (w *write) bulkFailed(t *target, err error) error {
+	if err = classify("write to "+t.Name, err); connect.Classify(err).Kind == connect.KindTransient {
+		return err
+	}
+	w.inOrder[t.Name] = w.screen[t.Name]
+	w.screen[t.Name] = true
+	return errors.Join(errTryAgain, err)
+}
+
+// stretches cuts rows into runs for one table each. It gathers a table's rows
+// first if no table can bear on another.
+func (w *write) stretches(rows []row) [][]row {
+	independent := true
+	for _, t := range w.used {
+		independent = independent && !t.RowsInteract && !t.Referenced && !t.Partition
+	}
+	if independent && len(w.used) > 1 {
+		rows = slices.Concat(groupBy(rows, func(r row) string { return r.shape.Name })...)
+	}
+	var stretches [][]row
+	start := 0
+	for i := range rows {
+		if i+1 == len(rows) || rows[i+1].shape.target != rows[i].shape.target {
+			stretches, start = append(stretches, rows[start:i+1]), i+1
+		}
+	}
+	return stretches
+}
+
+// bulkGroups sorts one table's rows into groups of one shape and distinct
+// identities, to be applied in the order returned. A repeated identity goes in
+// a later wave. It is never collapsed, which could hide a violation.
+func bulkGroups(rows []row, identities []string) [][]row {
+	var waves [][]row
+	nextWave := make(map[string]int, len(rows))
+	// Numbers from a sequence must follow the order of the records.
+	keepOrder := slices.ContainsFunc(rows, func(r row) bool {
+		return r.shape.inserts() && slices.ContainsFunc(r.shape.absent, (*column).sequenced)
+	})
+	for i, r := range rows {
+		wave := nextWave[identities[i]]
+		if keepOrder && i > 0 {
+			wave = max(wave, len(waves)-1)
+			if r.shape != rows[i-1].shape {
+				wave = len(waves)
+			}
+		}
+		if wave == len(waves) {
+			waves = append(waves, nil)
+		}
+		waves[wave] = append(waves[wave], r)
+		if identities[i] != "" {
+			nextWave[identities[i]] = wave + 1
+		}
+	}
+	var groups [][]row
+	for _, wave := range waves {
+		groups = append(groups, groupBy(wave, func(r row) *shape { return r.shape })...)
+	}
+	return groups
+}
+
+// groupBy keeps the order within each group, and orders groups by their first row.
+func groupBy[K comparable](rows []row, keyOf func(row) K) [][]row {
+	if !slices.ContainsFunc(rows, func(r row) bool { return keyOf(r) != keyOf(rows[0]) }) {
+		return [][]row{rows}
+	}
+	var groups [][]row
+	places := map[K]int{}
+	for _, r := range rows {
+		place, seen := places[keyOf(r)]
+		if !seen {
+			place, places[keyOf(r)] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[place] = append(groups[place], r)
+	}
+	return groups
+}
+
+// identify returns for each row a text that is equal where the table holds the
+// rows' identities equal, and empty for a row that has none.
+func (w *write) identify(ctx context.Context, t *target, rows []row) ([]string, error) {
+	identities := make([]string, len(rows))
+	for i, r := range rows {
+		for _, c := range t.identity {
+			value := r.cell(c)
+			if !value.valid {
+				identities[i] = ""
+				break
+			}
+			identities[i] += value.text + "\x00"
+		}
+	}
+	if !slices.ContainsFunc(t.identity, hasManySpellings) {
+		return identities, nil
+	}
+	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + sourceSQL(t.identity, len(rows)) + ") r ORDER BY " + ordinal
+	ranks, err := w.queryRows(ctx, sql, t.identity, rows)
+	for i, rank := range ranks {
+		if identities[i] != "" {
+			identities[i] = strconv.Itoa(rank)
+		}
+	}
+	return identities, err
+}
+
+// hasManySpellings reports whether equal values, such as 1.0 and 1.00, can have different cells.
+func hasManySpellings(c *column) bool {
+	switch c.base.OID {
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.UUIDOID, pgtype.BoolOID, pgtype.ByteaOID:
+		return false
+	case pgtype.TextOID, pgtype.VarcharOID:
+		return c.Collation != ""
+	}
+	return true
+}

@@ -1,0 +1,127 @@
+package postgres
+
+import (
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A target is a table as the sink's config uses it.
+type target struct {
+	*table
+	config *sinkConfig
+	key    []*column
+
+	// identity is the columns that tell which rows must keep their order. Rows
+	// that differ in them commute, unless ordered is set.
+	identity []*column
+	ordered  bool
+
+	shapes map[string]*shape
+	cells  []cell // scratch, by column
+	source []byte // scratch, by column: where its cell came from
+}
+
+// newTarget takes the key from the config, else from the table, else from the
+// fields of the first key seen.
+func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*target, error) {
+	t := &target{table: tbl, config: config, shapes: map[string]*shape{},
+		cells: make([]cell, len(tbl.Columns)), source: make([]byte, len(tbl.Columns))}
+	for _, name := range config.keyNames() {
+		c := t.column(config.fold(name))
+		if c == nil {
+			return nil, fatalf(codeNoColumn, "table %s has no column %q for the key: add it, or correct pk.fields", t.Name, name)
+		}
+		if !slices.Contains(t.key, c) {
+			t.key = append(t.key, c)
+		}
+	}
+	if t.key == nil && config.KeyMode != keyNone {
+		t.key = t.impliedKey(firstKey)
+	}
+	if t.key == nil && (config.findsRows() || config.KeyMode == keyRecord) {
+		return nil, fatalf(codeNoUniqueIndex, "table %s has no primary key: add one, or set pk.fields", t.Name)
+	}
+	if _, unique := t.uniqueOn(t.key); config.Mode == modeUpsert && !unique && !t.View {
+		return nil, fatalf(codeNoUniqueIndex, "upsert needs a primary key or unique index on (%s) of table %s: create one, or correct pk.fields", columnList(t.key), t.Name)
+	}
+
+	if config.findsRows() {
+		t.identity = t.key
+	} else if len(t.Uniques) > 0 {
+		t.identity = t.numbered(t.Uniques[0].Columns)
+	}
+	t.ordered = t.RowsInteract || slices.ContainsFunc(t.Uniques, func(u uniqueIndex) bool {
+		return !u.Plain || slices.ContainsFunc(t.identity, func(c *column) bool { return !slices.Contains(u.Columns, c.Number) })
+	})
+	return t, nil
+}
+
+func (t *target) impliedKey(firstKey []connect.Field) []*column {
+	var own []*column
+	for _, f := range firstKey {
+		own = append(own, t.column(t.config.fold(f.Name)))
+	}
+	if slices.Contains(own, nil) {
+		own = nil
+	}
+	primary := slices.IndexFunc(t.Uniques, func(u uniqueIndex) bool { return u.Primary })
+	if _, unique := t.uniqueOn(own); unique || primary < 0 {
+		return own
+	}
+	return t.numbered(t.Uniques[primary].Columns)
+}
+
+// A shape is the columns that some rows have, and so the statement they share.
+type shape struct {
+	*target
+	mode    string    // an insert.mode, or modeDelete
+	columns []*column // present, in the table's order
+	values  []*column // present and not in the key
+	absent  []*column // left to their default or stored value
+}
+
+const modeDelete = "delete"
+
+// maxShapes bounds the memory that records with many optional fields can take.
+const maxShapes = 4096
+
+// shapeOf returns the shape of the row in the scratch cells.
+func (t *target) shapeOf(mode string) *shape {
+	var buf [64]byte
+	id := append(buf[:0], mode...)
+	for _, source := range t.source {
+		id = append(id, min(source, 1))
+	}
+	if s := t.shapes[string(id)]; s != nil {
+		return s
+	}
+	s := &shape{target: t, mode: mode}
+	for i, c := range t.Columns {
+		switch {
+		case t.source[i] != fromNowhere:
+			s.columns = append(s.columns, c)
+			if !slices.Contains(t.key, c) {
+				s.values = append(s.values, c)
+			}
+		case !c.Generated:
+			s.absent = append(s.absent, c)
+		}
+	}
+	if len(t.shapes) == maxShapes {
+		clear(t.shapes)
+	}
+	t.shapes[string(id)] = s
+	return s
+}
+
+func (s *shape) inserts() bool { return s.mode == modeInsert || s.mode == modeUpsert }
+
+// matches is the condition that the stored row t has the given values.
+func matches(columns []*column, value func(*column) string) string {
+	return joinEach(columns, " AND ", func(c *column) string { return "t." + c.quoted + " = " + value(c) })
+}
+
+func assignments(columns []*column, value func(*column) string) string {
+	return joinEach(columns, ", ", func(c *column) string { return c.quoted + " = " + value(c) })
+}

@@ -1,0 +1,103 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A write is one batch on its way into a transaction.
+//
+// It tries the fastest way first. When that fails, it rolls the whole
+// transaction back and tries again with what it has learnt, so it needs no
+// savepoints, of which a transaction can have only 64 before every other
+// session slows down.
+type write struct {
+	*sink
+	batch     *connect.Batch
+	mayRepeat bool // an insert whose row is already stored is a success
+
+	limit   int             // records from here on are left out
+	stop    *connect.Error  // under StopOnReject, the rejection of the record at limit
+	inOrder map[string]bool // tables on which even a screened bulk write failed
+
+	// Of the current attempt:
+	rejections map[int]*connect.Error
+	used       map[string]*target // by name
+	suspected  map[string]bool    // tables for which screening held rows back
+}
+
+var (
+	errTryAgain     = errors.New("the attempt taught something")
+	errTableAltered = errors.New("a table was altered during each attempt to write to it")
+)
+
+// run leaves the batch in an open transaction, or fails and leaves none.
+func (w *write) run(ctx context.Context) error {
+	w.limit, w.inOrder = len(w.batch.Records), map[string]bool{}
+	for alterationsLeft := 3; ; {
+		remembered := len(w.targets) > 0
+		if err := w.begin(ctx); err != nil {
+			return err
+		}
+		switch err := w.attempt(ctx); {
+		case err == nil:
+			return nil
+		case errors.Is(err, errTryAgain):
+		case errors.Is(err, errTableAltered):
+			if alterationsLeft--; alterationsLeft == 0 {
+				return w.abandonOn(connect.Transient(err))
+			}
+			w.limit, w.stop = len(w.batch.Records), nil
+		case remembered && connect.Classify(err).Kind == connect.KindFatal:
+			// What was remembered of a table may be out of date.
+		default:
+			return w.abandonOn(err)
+		}
+		if err := w.finish(ctx, false); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *write) attempt(ctx context.Context) error {
+	w.rejections, w.used, w.suspected = map[int]*connect.Error{}, map[string]*target{}, map[string]bool{}
+	rows, err := w.prepareRows(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.apply(ctx, rows); err != nil {
+		return err
+	}
+	// The writes hold their locks by now, so a table that is unchanged stays so.
+	for name, t := range w.used {
+		description, err := fetchDescription(ctx, w.conn, name)
+		if err != nil {
+			return err
+		}
+		if description != t.description {
+			return errTableAltered
+		}
+	}
+	if w.batch.StopOnReject && len(w.rejections) > 0 {
+		w.limit = slices.Min(slices.Collect(maps.Keys(w.rejections)))
+		w.stop = w.rejections[w.limit]
+		return errTryAgain
+	}
+	for name := range w.used {
+		w.screen[name] = w.suspected[name] || w.inOrder[name]
+	}
+	return nil
+}
+
+func (w *write) markRejections() {
+	for i, rejection := range w.rejections {
+		w.batch.Reject(i, rejection)
+	}
+	if w.stop != nil {
+		w.batch.Reject(w.limit, w.stop)
+	}
+}

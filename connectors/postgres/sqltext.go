@@ -1,0 +1,49 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// maxNameBytes is where the server cuts an identifier short.
+const maxNameBytes = 63
+
+func quoteName(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+
+var literalEscaper = strings.NewReplacer(`\`, `\\`, `'`, `''`)
+
+// quoteLiteral is right whatever standard_conforming_strings says.
+func quoteLiteral(text string) string { return "E'" + literalEscaper.Replace(text) + "'" }
+
+func joinEach[E any](items []E, separator string, text func(E) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = text(item)
+	}
+	return strings.Join(parts, separator)
+}
+
+// A cell is a value as the server reads it from text. The zero cell is NULL.
+type cell struct {
+	text  string
+	valid bool
+}
+
+// appendArray appends n cells as a text[] or bytea[] in the binary format,
+// which needs no escaping.
+func appendArray(dst []byte, elementOID uint32, n int, at func(int) cell) []byte {
+	const dimensions, mayHaveNulls, lowerBound, nullLength = 1, 1, 1, 0xFFFFFFFF
+	for _, word := range [...]uint32{dimensions, mayHaveNulls, elementOID, uint32(n), lowerBound} {
+		dst = binary.BigEndian.AppendUint32(dst, word)
+	}
+	for i := range n {
+		if c := at(i); c.valid {
+			dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(c.text))), c.text...)
+		} else {
+			dst = binary.BigEndian.AppendUint32(dst, nullLength)
+		}
+	}
+	return dst
+}
