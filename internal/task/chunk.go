@@ -40,11 +40,9 @@ type chunk struct {
 
 var chunks = sync.Pool{New: func() any { return &chunk{} }}
 
-func newChunk(size int) *chunk {
-	c := chunks.Get().(*chunk)
-	c.records, c.items = slices.Grow(c.records, size), slices.Grow(c.items, size)
-	return c
-}
+func newChunk() *chunk { return chunks.Get().(*chunk) }
+
+func (c *chunk) grow(n int) { c.records, c.items = slices.Grow(c.records, n), slices.Grow(c.items, n) }
 
 func (c *chunk) release() {
 	clear(c.records)

@@ -91,7 +91,8 @@ func (in *source) read(ctx context.Context) *chunk {
 		case len(records) > 0:
 			in.env.Metrics.ObserveStage("poll", start)
 			in.metrics.BatchTime.Observe(time.Since(start).Seconds())
-			c := newChunk(len(records))
+			c := newChunk()
+			c.grow(len(records))
 			c.records, c.items = append(c.records, records...), c.items[:len(records)]
 			for i := range c.records {
 				c.records[i].Consumed = nil

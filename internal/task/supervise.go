@@ -36,7 +36,7 @@ func (s *session) recoveryFrom(err *connect.TaskError) recovery {
 		return escalate
 	}
 	_, outage := s.watch.Outage()
-	transient, stalled := retry.IsTransient(err), errors.Is(err, context.DeadlineExceeded)
+	brokerAway := outage != nil || connect.Classify(err).Type == connect.ErrorConnection
 	switch {
 	case errors.Is(err, kafka.ErrLost):
 		return rebuild
@@ -44,9 +44,9 @@ func (s *session) recoveryFrom(err *connect.TaskError) recovery {
 		return rebuildOnBudget
 	case !s.inDoubt || !s.plan.ExactlyOnce():
 		return escalate
-	case err.Stage == connect.StageCommit && outage == nil && (stalled || !transient):
+	case err.Stage == connect.StageCommit && !brokerAway:
 		return rebuildOnBudget
-	case transient:
+	case retry.IsTransient(err):
 		return rebuild
 	}
 	return escalate

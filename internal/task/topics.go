@@ -17,7 +17,13 @@ import (
 	"github.com/connectd-io/connectd/internal/retry"
 )
 
-const lagInterval = 5 * time.Second
+const (
+	lagInterval = 5 * time.Second
+
+	// A chunk that has records waits for more only within these bounds.
+	fillWait  = 200 * time.Millisecond
+	fillBytes = 8 << 20
+)
 
 type partition struct {
 	topic  string
@@ -112,27 +118,11 @@ func (in *topics) lose() *connect.TaskError {
 }
 
 func (in *topics) read(ctx context.Context) *chunk {
-	var c *chunk
+	c := newChunk()
 	err := in.retry(ctx, atConsume, in.patient(), func() error {
 		// An idle topic gives no sign that an earlier failure is over.
 		defer time.AfterFunc(quiet, func() { in.board.clearWait(atConsume) }).Stop()
-		for {
-			start := time.Now()
-			fetches, err := in.consumer.Poll(ctx, in.plan.BatchRecords)
-			c = in.chunkOf(fetches)
-			in.consumer.Release()
-			if len(c.items) > 0 || c.end != nil {
-				in.env.Metrics.ObserveStage("poll", start)
-				if retry.IsTransient(err) {
-					return nil // if it lasts, the next poll tells of it
-				}
-				return err
-			}
-			if err != nil || ctx.Err() != nil {
-				return err
-			}
-			c.release()
-		}
+		return in.fill(ctx, c)
 	})
 	if ctx.Err() != nil {
 		return nil
@@ -141,33 +131,61 @@ func (in *topics) read(ctx context.Context) *chunk {
 	return c
 }
 
-func (in *topics) chunkOf(fetches kgo.Fetches) *chunk {
-	size := fetches.NumRecords()
-	c, messages := newChunk(size), make([]connect.Message, size)
+// fill waits for records. On a backlog it goes on past the end of a fetch,
+// since a sink may pay by the write.
+func (in *topics) fill(ctx context.Context, c *chunk) (err error) {
+	backlog := false
+	for len(c.items) == 0 && c.end == nil && err == nil {
+		backlog, err = in.poll(ctx, c)
+	}
+	if len(c.items) == 0 {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, fillWait)
+	defer cancel()
+	for backlog && len(c.items) < in.plan.BatchRecords && c.bytes < fillBytes && c.end == nil && err == nil {
+		backlog, err = in.poll(ctx, c)
+	}
+	if retry.IsTransient(err) {
+		return nil // if it lasts, the next read tells of it
+	}
+	return err
+}
+
+// poll adds records to c, and reports whether Kafka is known to hold more.
+func (in *topics) poll(ctx context.Context, c *chunk) (backlog bool, err error) {
+	start := time.Now()
+	fetches, err := in.consumer.Poll(ctx, in.plan.BatchRecords-len(c.items))
+	defer in.consumer.Release()
+	messages := make([]connect.Message, fetches.NumRecords())
+	if len(messages) == 0 {
+		return true, cmp.Or(err, ctx.Err())
+	}
+	in.env.Metrics.ObserveStage("poll", start)
+	c.grow(len(messages))
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, fetch := range fetches {
-		for _, topic := range fetch.Topics {
-			for _, p := range topic.Partitions {
-				l := in.lanes[partition{topic.Topic, p.Partition}]
-				if len(p.Records) == 0 || l == nil { // with no lane, the session is ending
-					continue
-				}
-				if err := l.stored.checkTopic(topic.Topic, topic.TopicID); err != nil {
-					c.end = in.fault(atConsume, err)
-					return c
-				}
-				if l.first < 0 {
-					l.first = p.Records[0].Offset
-				}
-				l.read, l.end = p.Records[len(p.Records)-1].Offset+1, max(l.end, in.consumer.End(&p))
-				for _, r := range p.Records {
-					c.add(l, r, &messages[len(c.items)])
-				}
+	fetches.EachTopic(func(topic kgo.FetchTopic) {
+		for _, p := range topic.Partitions {
+			l := in.lanes[partition{topic.Topic, p.Partition}]
+			if len(p.Records) == 0 || l == nil || c.end != nil { // with no lane, the session is ending
+				continue
+			}
+			if c.end = in.fault(atConsume, l.stored.checkTopic(topic.Topic, topic.TopicID)); c.end != nil {
+				return
+			}
+			if l.first < 0 {
+				l.first = p.Records[0].Offset
+			}
+			l.read, l.end = p.Records[len(p.Records)-1].Offset+1, max(l.end, in.consumer.End(&p))
+			backlog = backlog || l.read < l.end
+			for _, r := range p.Records {
+				c.add(l, r, &messages[0])
+				messages = messages[1:]
 			}
 		}
-	}
-	return c
+	})
+	return backlog, err
 }
 
 func (c *chunk) add(l *lane, r *kgo.Record, m *connect.Message) {
