@@ -177,14 +177,17 @@ func isNumeric(f *sfapi.Field) bool {
 
 // comparableText is the same for two cells that Salesforce takes for one value of an identifying field.
 func comparableText(f *sfapi.Field, text string) string {
-	if f.Type == "id" || f.Type == "reference" {
+	switch text = strings.TrimSpace(text); {
+	case f.Type == "id", f.Type == "reference":
 		if id, ok := sfapi.ID18(text); ok {
-			text = id // in which case carries no meaning
+			text = id // whose letter case carries no meaning
 		}
-	} else if number, ok := plainNumber(connect.String(text)); ok && isNumeric(f) {
-		return number
-	} else if f.CaseSensitive {
-		return strings.TrimSpace(text)
+	case isNumeric(f):
+		if number, ok := plainNumber(connect.String(text)); ok {
+			return number
+		}
+	case f.CaseSensitive:
+		return text
 	}
-	return strings.ToLower(strings.TrimSpace(text))
+	return strings.ToLower(text)
 }

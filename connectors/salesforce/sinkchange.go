@@ -51,6 +51,8 @@ func (c *change) size() int {
 	return n
 }
 
+var recordIDField = sfapi.Field{Name: "Id", Type: "id"}
+
 // A changeMapper turns records into changes to one object.
 type changeMapper struct {
 	name    string
@@ -61,7 +63,7 @@ type changeMapper struct {
 }
 
 func (m *changeMapper) setObject(object *sfapi.Object) error {
-	idField := &sfapi.Field{Name: "Id", Type: "id"}
+	idField := &recordIDField
 	if m.config.UseExternalID {
 		if idField = object.Field(m.config.ExternalID); idField == nil || !idField.ExternalID && !idField.IDLookup {
 			return fmt.Errorf("%s has no external id field %s that the user may see; check sf.%s.custom.id.field.name and field-level security",

@@ -1,6 +1,7 @@
 package salesforce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,30 +14,31 @@ import (
 	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
 )
 
-// echoKey is the same for the cells of a row as uploaded and as a result list
-// echoes them, which may be respelled: 640.0 for 640, or a time in another form.
+// echoKey is the same for the cells of a row as uploaded and as a result list echoes them.
 func echoKey(object *sfapi.Object, columns, cells []string) string {
 	var key []byte
 	for i, text := range cells {
-		if text == sfapi.BulkNull {
-			text = ""
-		}
-		f := object.Field(columns[i])
-		if f == nil {
-			f = &sfapi.Field{Type: "id"}
-		}
-		if number, err := strconv.ParseFloat(text, 64); err == nil && isNumeric(f) {
-			text = strconv.FormatFloat(number, 'e', -1, 64)
-		} else if f.Type == "date" || f.Type == "datetime" || f.Type == "time" {
-			if cell, err := cellOf(f, connect.String(text)); err == nil {
-				text, _, _ = strings.Cut(cell.Text, ".")
-			}
-		} else {
-			text = comparableText(f, strings.ReplaceAll(text, "\r", ""))
-		}
-		key = strconv.AppendQuote(key, text)
+		key = strconv.AppendQuote(key, echoText(cmp.Or(object.Field(columns[i]), &recordIDField), text))
 	}
 	return string(key)
+}
+
+// echoText undoes the ways an echo may be respelled: 640.0 for 640, or a time in another form.
+func echoText(f *sfapi.Field, text string) string {
+	switch {
+	case text == sfapi.BulkNull:
+		return ""
+	case isNumeric(f):
+		if number, err := strconv.ParseFloat(text, 64); err == nil {
+			return strconv.FormatFloat(number, 'e', -1, 64)
+		}
+	case f.Type == "date", f.Type == "datetime", f.Type == "time":
+		if cell, err := cellOf(f, connect.String(text)); err == nil {
+			toTheSecond, _, _ := strings.Cut(cell.Text, ".")
+			return toTheSecond
+		}
+	}
+	return comparableText(f, strings.ReplaceAll(text, "\r", ""))
 }
 
 // ingestResults is what a job's three lists say of its rows.

@@ -1,0 +1,123 @@
+package salesforce
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
+)
+
+func TestCellOf(t *testing.T) {
+	const mismatch = "INVALID_TYPE_ON_FIELD_IN_RECORD"
+	number := func(text string) connect.Value {
+		v, err := connect.ParseDecimal(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return v
+	}
+	named := func(schema string, n int64) connect.Value {
+		return connect.Int64(n).WithSchema(&connect.Schema{Type: connect.TypeInt64, Name: schema})
+	}
+	for _, tt := range []struct {
+		fieldType string
+		value     connect.Value
+		want      string // the text, "null", or a rejection's code
+	}{
+		{"string", connect.String(" =a,\"b\"\r\n"), " =a,\"b\"\r\n"},
+		{"string", connect.String(""), "null"},
+		{"string", connect.Int64(1<<53 + 1), "9007199254740993"},
+		{"string", connect.Float64(1e7), "10000000"},
+		{"string", connect.String("\xff"), mismatch},
+		{"string", connect.Struct(), mismatch},
+		{"string", connect.Array(connect.String("a")), mismatch},
+		{"textarea", connect.String(strings.Repeat("x", maxTextChars+1)), "STRING_TOO_LONG"},
+		{"multipicklist", connect.Array(connect.String("a"), connect.String("b")), "a;b"},
+		{"multipicklist", connect.Array(connect.String("a;b")), mismatch},
+		{"base64", connect.Bytes([]byte("hi")), "aGk="},
+		{"boolean", connect.String("TRUE"), "true"},
+		{"boolean", connect.Value{}, "false"},
+		{"boolean", connect.Int32(1), mismatch},
+		{"int", number("12.0"), "12"},
+		{"int", connect.String(" 12 "), "12"},
+		{"int", number("12.5"), mismatch},
+		{"int", connect.Int64(1 << 31), mismatch},
+		{"double", number("12345678901234567.80"), "12345678901234567.8"},
+		{"double", number("1.5e3"), "1500"},
+		{"double", number("-0.00"), "0"},
+		{"double", connect.Float32(0.1), "0.1"},
+		{"double", number("1e99999"), mismatch},
+		{"double", connect.Float64(math.NaN()), mismatch},
+		{"double", connect.String(`1,"Name":"x"`), mismatch},
+		{"double", connect.Bool(true), mismatch},
+		{"date", connect.Int64(1706659200000), "2024-01-31"},
+		{"date", named("io.debezium.time.Date", 19753), "2024-01-31"},
+		{"date", connect.String("2024-01-31T00:30:00+05:30"), "2024-01-31"},
+		{"date", connect.String("31/01/2024"), mismatch},
+		{"datetime", connect.String("2024-01-31T10:30:00.000+0100"), "2024-01-31T09:30:00.000Z"},
+		{"datetime", named("io.debezium.time.MicroTimestamp", 1706693400000000), "2024-01-31T09:30:00.000Z"},
+		{"datetime", connect.Int64(1706693400000000), mismatch},
+		{"datetime", connect.String("2024-01-31T10:30:00"), mismatch},
+		{"time", connect.Int64(82800000), "23:00:00.000Z"},
+		{"time", connect.Time(time.Hour), "01:00:00.000Z"},
+		{"time", connect.Int64(86400000), mismatch},
+		{"reference", connect.String("001Vr00000m4eGC"), "001Vr00000m4eGCIAY"},
+		{"reference", connect.String("Acme"), "MALFORMED_ID"},
+	} {
+		cell, err := cellOf(&sfapi.Field{Name: "F", Type: tt.fieldType}, tt.value)
+		got := cell.Text
+		if err != nil {
+			got = connect.Classify(err).Code
+		} else if cell.Null {
+			got = "null"
+		}
+		if got != tt.want {
+			t.Errorf("%.40q into %s = %.40q, want %q", tt.value, tt.fieldType, got, tt.want)
+		}
+	}
+}
+
+func TestEchoKeyIgnoresRespelling(t *testing.T) {
+	for _, tt := range []struct {
+		fieldType, sent, echoed string
+		same                    bool
+	}{
+		{"double", "640", "640.0", true},
+		{"double", "10000000", "1.0E7", true},
+		{"string", "640", "640.0", false},
+		{"string", "a\r\nb ", "a\nb", true},
+		{"string", sfapi.BulkNull, "", true},
+		{"datetime", "2024-01-31T09:30:00.250Z", "2024-01-31T09:30:00.000+0000", true},
+		{"datetime", "2024-01-31T09:30:00.000Z", "2024-01-31T09:30:01.000Z", false},
+		{"reference", "0015f00002JUZPDAA5", "0015f00002JUZPD", true},
+		{"reference", "0015f00002JUZPDAA5", "0015f00002JUZPd", false},
+	} {
+		f := &sfapi.Field{Type: tt.fieldType}
+		if got := echoText(f, tt.sent) == echoText(f, tt.echoed); got != tt.same {
+			t.Errorf("%s %q matches %q = %v, want %v", tt.fieldType, tt.sent, tt.echoed, got, tt.same)
+		}
+	}
+}
+
+func TestFaultError(t *testing.T) {
+	for _, tt := range []struct {
+		fault sfapi.Fault
+		kind  connect.ErrorKind
+		want  string
+	}{
+		{sfapi.Fault{Code: "REQUIRED_FIELD_MISSING", Fields: []string{"Name"}}, connect.KindBadRecord, "REQUIRED_FIELD_MISSING: Name is required"},
+		{sfapi.Fault{Code: "STRING_TOO_LONG", Text: "canary", Fields: []string{"a canary"}}, connect.KindBadRecord, "STRING_TOO_LONG: a field is too long"},
+		{sfapi.Fault{Code: "STRING_TOO_LONG", Text: "UNABLE_TO_LOCK_ROW"}, connect.KindBadRecord, "STRING_TOO_LONG: a field is too long"},
+		{sfapi.Fault{Code: "NEW_CODE", Text: "canary"}, connect.KindBadRecord, "NEW_CODE: Salesforce refused the row"},
+		{sfapi.Fault{Code: "CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY", Text: "first error: UNABLE_TO_LOCK_ROW, canary"}, connect.KindTransient, "UNABLE_TO_LOCK_ROW: another writer holds the row or its parent"},
+		{sfapi.Fault{Code: "STORAGE_LIMIT_EXCEEDED"}, connect.KindTransient, "STORAGE_LIMIT_EXCEEDED: the org's storage is full"},
+	} {
+		err := faultError([]sfapi.Fault{tt.fault})
+		if err.Error() != tt.want || err.Kind != tt.kind || !strings.Contains(err.Err.Error(), tt.fault.Text) {
+			t.Errorf("%v = %q of kind %v caused by %q, want %q of kind %v caused by Salesforce's text", tt.fault, err, err.Kind, err.Err, tt.want, tt.kind)
+		}
+	}
+}
