@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func TestConnectionURL(t *testing.T) {
+	for _, tt := range []struct {
+		config connectionConfig
+		want   string
+	}{
+		{connectionConfig{URL: "postgres://u:p%40ss@db:5433/shop?sslmode=disable"}, "u:p@ss@db:5433/shop tls=off path= hosts=1"},
+		{connectionConfig{URL: "postgresql://u:p@db/shop?sslmode=require&user=w", User: "a b", Password: "&?"}, "a b:&?@db:5432/shop tls=on path= hosts=1"},
+		{connectionConfig{URL: "jdbc:postgresql://db/shop?user=u&password=a+b%2B&ssl=true&currentSchema=a,b"}, "u:a b+@db:5432/shop tls=verified path=a,b hosts=1"},
+		{connectionConfig{URL: "JDBC:PostgreSQL://a:1,b:2/shop?ssl&sslfactory=org.postgresql.ssl.NonValidatingFactory&targetServerType=primary", User: "u", Password: "p"},
+			"u:p@a:1/shop tls=on path= hosts=2"},
+		{connectionConfig{URL: "jdbc:postgresql://[::1]/shop?user=u&password=p&stringtype=unspecified", Properties: map[string]connect.Secret{"sslmode": "disable", "user": "w"}},
+			"u:p@::1:5432/shop tls=off path= hosts=1"},
+	} {
+		c, _, err := tt.config.parse()
+		if err != nil {
+			t.Errorf("parse(%s): %v", string(tt.config.URL), err)
+			continue
+		}
+		tls := "off"
+		if c.TLSConfig != nil {
+			tls = map[bool]string{true: "on", false: "verified"}[c.TLSConfig.InsecureSkipVerify]
+		}
+		got := fmt.Sprintf("%s:%s@%s:%d/%s tls=%s path=%s hosts=%d", c.User, c.Password, c.Host, c.Port, c.Database, tls, c.RuntimeParams["search_path"], 1+len(c.Fallbacks))
+		if got != tt.want {
+			t.Errorf("parse(%s)\n got %s\nwant %s", string(tt.config.URL), got, tt.want)
+		}
+	}
+}
+
+func TestValidate(t *testing.T) {
+	db := &database{url: "postgres://db/shop"}
+	for setting, key := range map[string]string{
+		"connection.url=jdbc:mysql://u:canary@db/shop":                 "connection.url",
+		"connection.url=postgres://u:canary@db:port/shop":              "connection.url",
+		"connection.url=jdbc:postgresql://db/shop?password=canary%":    "connection.url",
+		"connection.url=jdbc:postgresql://db/shop?sslmode=canary&ssl=": "connection.url",
+		"pk.mode=none":                      "pk.mode",
+		"pk.mode=kafka":                     "pk.fields",
+		"delete.enabled=true":               "delete.enabled",
+		"db.timezone=Local":                 "db.timezone",
+		"table.name.format=a..b":            "table.name.format",
+		"table.name.format=${source.table}": "table.name.format",
+		"dialect.name=MySqlDatabaseDialect": "dialect.name",
+	} {
+		problems := slices.DeleteFunc(Sink().Validate(db.props(setting)), func(p connect.Problem) bool { return p.Warning })
+		if len(problems) != 1 || problems[0].Key != key || strings.Contains(problems[0].Message, "canary") {
+			t.Errorf("%s: problems = %v, want one for %s that quotes no secret", setting, problems, key)
+		}
+	}
+}
+
+func TestJDBCSinkConfigRunsUnchanged(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, "CREATE SCHEMA sales")
+	role, u := db.role("p@ss word"), db.parsedURL()
+	db.exec("GRANT ALL ON SCHEMA sales TO " + role)
+	settings := []string{
+		"connection.url=jdbc:postgresql://" + u.Host + u.Path + "?currentSchema=sales&reWriteBatchedInserts=true",
+		"connection.user=" + role, "connection.password=p@ss word", "connection.attempts=3", "connection.backoff.ms=10000",
+		"connection.ApplicationName=orders", "dialect.name=PostgreSqlDatabaseDialect", "insert.mode=UPSERT", "pk.mode=record_key",
+		"delete.enabled=true", "batch.size=500", "table.name.format=kafka_${topic}", "table.types=TABLE", "auto.create=true", "auto.evolve=true",
+		"quote.sql.identifiers=ALWAYS", "db.timezone=Europe/Paris", "date.timezone=UTC", "max.retries=10", "retry.backoff.ms=3000",
+	}
+	props := db.props(settings...)
+	var warned []string
+	for _, p := range append(Sink().Validate(props), Sink().Check(t.Context(), props)...) {
+		warned = append(warned, p.Key)
+	}
+	want := []string{"connection.attempts", "connection.backoff.ms", "max.retries", "retry.backoff.ms", "table.types", "date.timezone", "connection.url"}
+	if !slices.Equal(warned, want) {
+		t.Errorf("problems for %q, want %q", warned, want)
+	}
+	if got := Sink().RuntimeDefaults(props)["task.batch.records"]; got != "500" {
+		t.Errorf("task.batch.records = %q, want 500", got)
+	}
+	mustWrite(t, db.sink(settings...), batchOf(`1 => {"v":"a"}`, `2 => {"v":"b"}`, `1 => null`))
+	db.expect("SELECT * FROM sales.kafka_t", "2|b")
+
+	_, err := connect.Open[connect.Sink](t.Context(), Sink(), db.props(append(settings, "connection.password=canary")...), connect.Task{})
+	expectError(t, err, connect.KindFatal, "28P01")
+	if connect.Classify(err).Type != connect.ErrorAuth || strings.Contains(err.Error(), "canary") {
+		t.Errorf("error %q should be an auth_error without the password", err)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, ordersTable+"REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	role := db.role("secret")
+	db.exec("GRANT SELECT ON t TO " + role)
+	asRole := "connection.user=" + role + " connection.password=secret "
+	for settings, want := range map[string]string{
+		"table.name.format=t":                                   "",
+		"table.name.format=u auto.create=true":                  "",
+		"table.name.format=u":                                   `table "u" does not exist`,
+		"table.name.format=t pk.fields=qty":                     `unique index on ("qty")`,
+		asRole + "table.name.format=t":                          "GRANT INSERT, UPDATE ON public.t",
+		asRole + "table.name.format=u auto.create=true":         "cannot be created",
+		asRole + "connection.password=wrong":                    "28P01",
+		"connection.options=--default_transaction_read_only=on": "read-only",
+	} {
+		problems := Sink().Check(t.Context(), db.props(strings.Fields(settings)...))
+		if (want == "") != (len(problems) == 0) || !strings.Contains(fmt.Sprint(problems), want) {
+			t.Errorf("%s: problems = %v, want %q", settings, problems, want)
+		}
+	}
+	db.expect("SELECT to_regclass('u')", "NULL")
+}

@@ -1,0 +1,194 @@
+package postgres
+
+import (
+	"math"
+	"math/big"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A valueCase stores a value, JSON or typed, in a column. It wants the column's
+// text, or "!" and the SQLSTATE of a rejection.
+type valueCase struct {
+	column string
+	value  connect.Value
+	want   string
+}
+
+func valueCases() []valueCase {
+	j := mustParse
+	instant := time.Date(2026, 3, 28, 20, 0, 0, 654321000, time.UTC)
+	return []valueCase{
+		{"text", j(`"a\u0000b"`), "!22021"},
+		{"text", j(`"a\\u0000b"`), `a\u0000b`},
+		{"text", j(`""`), ""},
+		{"text", j(`null`), "NULL"},
+		{"text", j(`"'); DROP TABLE t; -- $$ \\ é"`), `'); DROP TABLE t; -- $$ \ é`},
+		{"text", j(`{"a":[1,2.50]}`), `{"a":[1,2.50]}`},
+		{"text", connect.String("\xff"), "!22021"},
+		{"varchar(3)", j(`"äöü  "`), "äöü"},
+		{"varchar(3)", j(`"abcd"`), "!22001"},
+		{"char(3)", j(`"ab"`), "ab "},
+		{"bit(3)", j(`"101"`), "101"},
+
+		{"bigint", j(`9007199254740993`), "9007199254740993"},
+		{"bigint", j(`-9223372036854775808`), "-9223372036854775808"},
+		{"bigint", j(`9223372036854775808`), "!22003"},
+		{"bigint", j(`1e140000`), "!22003"},
+		{"int", j(`2147483648`), "!22003"},
+		{"int", j(`" 12 "`), "12"},
+		{"int", j(`1.20e1`), "12"},
+		{"int", j(`1.5`), "!22P02"},
+		{"int", j(`"NaN"`), "!22P02"},
+		{"int", j(`true`), "!42804"},
+		{"smallint", j(`-32768`), "-32768"},
+		{"numeric", j(`12345678901234567890.123456789`), "12345678901234567890.123456789"},
+		{"numeric", j(`"NaN"`), "NaN"},
+		{"numeric", j(`1e140000`), "!22003"},
+		{"numeric(10,2)", connect.Decimal(big.NewInt(12345), 2), "123.45"},
+		{"numeric(10,2)", connect.Decimal(big.NewInt(-1), 2), "-0.01"},
+		{"numeric(10,2)", j(`-0.01`), "-0.01"},
+		{"numeric(4,2)", j(`99.994`), "99.99"},
+		{"numeric(4,2)", j(`99.995`), "!22003"},
+		{"numeric(4,2)", j(`1000`), "!22003"},
+		{"float8", connect.Float64(math.Inf(-1)), "-Infinity"},
+		{"float8", j(`0.1`), "0.1"},
+		{"real", j(`1e50`), "!22003"},
+		{"bool", j(`"Yes"`), "t"},
+		{"bool", j(`0`), "f"},
+		{"bool", j(`2`), "!22P02"},
+
+		{"jsonb", j(`{"k":"\u0000"}`), "!22P05"},
+		{"jsonb", j(`{"k":"\\u0000"}`), `{"k": "\\u0000"}`},
+		{"jsonb", j(`{"n":9007199254740993}`), `{"n": 9007199254740993}`},
+		{"jsonb", j(`"{\"a\":1}"`), `{"a": 1}`},
+		{"jsonb", j(`"{not json"`), `"{not json"`},
+		{"jsonb", j(`"123"`), `"123"`},
+		{"json", j(`{"b":1,"a":"\u0000"}`), `{"b":1,"a":"\u0000"}`},
+		{"uuid", j(`"A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"`), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+		{"uuid", j(`"a0eebc99"`), "!22P02"},
+		{"mood", j(`"glad"`), "glad"},
+		{"mood", j(`"cross"`), "!22P02"},
+		{"positive", j(`5`), "5"},
+		{"positive", j(`-5`), "!23514"},
+		{"short", j(`"abcd"`), "!22001"},
+		{"bytea", j(`"AP8="`), `\x00ff`},
+		{"bytea", j(`"\\x00ff"`), `\x00ff`},
+		{"bytea", connect.Bytes(nil), `\x`},
+		{"bytea", j(`"?"`), "!22P02"},
+		{"inet", j(`"10.0.0.1"`), "10.0.0.1"},
+		{"inet", j(`"nowhere"`), "!22P02"},
+		{"tsquery", j(`"a & & b"`), "!42601"},
+
+		{"text[]", j(`["a,b","q\"","",null,"NULL","\\"]`), `{"a,b","q\"","",NULL,"NULL","\\"}`},
+		{"int[]", j(`[]`), "{}"},
+		{"int[]", j(`[[1,2],[3,4]]`), "{{1,2},{3,4}}"},
+		{"int[]", j(`[[1,2],[3]]`), "!22P02"},
+		{"int[]", j(`"{1,2}"`), "{1,2}"},
+		{"varchar(2)[]", j(`["abc"]`), "!22001"},
+		{"mood[]", j(`["sad"]`), "{sad}"},
+		{"positive[]", j(`[1,-1]`), "!23514"},
+		{"jsonb[]", j(`[[1],{"a":"b"}]`), `{[1],"{\"a\": \"b\"}"}`},
+		{"bytea[]", j(`["AP8="]`), `{"\\x00ff"}`},
+
+		// db.timezone is Asia/Tokyo, the server's zone is another, and results are read in UTC.
+		{"timestamptz", j(`"2026-03-29T01:30:00+05:30"`), "2026-03-28 20:00:00+00"},
+		{"timestamptz", j(`"2026-03-29T05:00:00"`), "2026-03-28 20:00:00+00"},
+		{"timestamptz", j(`"2026-01-02T03:04:05.654321Z"`), "2026-01-02 03:04:05.654321+00"},
+		{"timestamptz", j(`"2026-01-02 03:04:05+01"`), "2026-01-02 02:04:05+00"},
+		{"timestamptz", j(`1774728000123`), "2026-03-28 20:00:00.123+00"},
+		{"timestamptz", j(`"-infinity"`), "-infinity"},
+		{"timestamptz", j(`"now"`), "!22007"},
+		{"timestamptz", j(`"2026-02-30T00:00:00Z"`), "!22007"},
+		{"timestamptz", connect.Timestamp(time.Date(-43, 3, 15, 0, 0, 0, 0, time.UTC)), "0044-03-15 00:00:00+00 BC"},
+		{"timestamp", j(`"2026-03-29T01:30:00+05:30"`), "2026-03-29 05:00:00"},
+		{"timestamp", j(`"2026-03-29 01:30:00"`), "2026-03-29 01:30:00"},
+		{"timestamp", connect.Timestamp(instant), "2026-03-29 05:00:00.654321"},
+		{"date", j(`"2026-03-28T23:30:00-05:00"`), "2026-03-28"},
+		{"date", j(`-1`), "1969-12-31"},
+		{"date", j(`1774728000123`), "!22008"},
+		{"date", connect.Date(instant), "2026-03-28"},
+		{"time", j(`"13:45:00.123456"`), "13:45:00.123456"},
+		{"time", j(`3600001`), "01:00:00.001"},
+		{"time", connect.Time(90 * time.Minute), "01:30:00"},
+		{"time", j(`"25:00"`), "!22008"},
+		{"timetz", j(`"13:45:00+02:00"`), "13:45:00+02"},
+		{"timetz", j(`"13:45:00"`), "13:45:00+09"},
+		{"interval", j(`"P1DT2H"`), "1 day 02:00:00"},
+		{"interval", j(`5`), "!42804"},
+	}
+}
+
+// Each value goes once alone and once in bulk.
+func TestValuesTakeTheColumnsType(t *testing.T) {
+	t.Parallel()
+	columns, ddl := map[string]string{}, ""
+	for _, c := range valueCases() {
+		if columns[c.column] == "" {
+			columns[c.column] = quoteName(c.column)
+			ddl += ", " + quoteName(c.column) + " " + c.column
+		}
+	}
+	db := newDatabase(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+		CREATE DOMAIN short AS varchar(3); CREATE TABLE t (id int PRIMARY KEY`+ddl+`)`)
+	s := db.sink("db.timezone=Asia/Tokyo")
+	for _, c := range valueCases() {
+		t.Run(c.column+" "+c.want, func(t *testing.T) {
+			db := db.in(t)
+			for _, n := range []int{1, minBulkRows} {
+				db.exec("DELETE FROM t")
+				batch := new(connect.Batch)
+				for id := range n {
+					batch.Records = append(batch.Records, connect.Record{Topic: "t", Value: connect.Struct(
+						connect.Field{Name: "id", Value: connect.Int64(int64(id))}, connect.Field{Name: c.column, Value: c.value})})
+				}
+				code, rejected := strings.CutPrefix(c.want, "!")
+				switch {
+				case !rejected:
+					mustWrite(t, s, batch)
+					db.expect("SELECT "+columns[c.column]+" FROM t", strings.Join(numbered(0, n, c.want), "; "))
+				case c.column == "positive":
+					mustWrite(t, s, batch, numbered(0, n, "# "+code+" positive_check")...)
+				default:
+					mustWrite(t, s, batch, numbered(0, n, "# "+code+" "+c.column)...)
+				}
+			}
+		})
+	}
+}
+
+func TestDatabaseEncodingRejectsOneRow(t *testing.T) {
+	t.Parallel()
+	admin := newDatabase(t, "")
+	address := admin.parsedURL()
+	address.Path += "_latin"
+	admin.exec("CREATE DATABASE " + address.Path[1:] + " ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+	t.Cleanup(func() { admin.exec("DROP DATABASE " + address.Path[1:] + " WITH (FORCE)") })
+	db := openDatabase(t, address.String(), "CREATE TABLE t (id int PRIMARY KEY, v text)")
+	mustWrite(t, db.sink(), batchOf(append(numbered(1, 20, `{"id":#,"v":"é"}`), `{"id":0,"v":"日"}`)...), "20 22P05 v")
+	db.expect("SELECT count(*) FROM t WHERE v = chr(233)", "20")
+}
+
+func FuzzWholeNumber(f *testing.F) {
+	for _, seed := range []string{"0", "-0.0e5", "12.50e1", "9223372036854775807.0", "+.5e1", "1e19", "100e-2", "5."} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got, why := wholeNumber(text, &dataType{})
+		parts := decimalSyntax.FindStringSubmatch(text)
+		if parts != nil && len(parts[3]) > 4 {
+			return // too large for big.Rat to check quickly
+		}
+		var want *big.Rat
+		if parts != nil {
+			want, _ = new(big.Rat).SetString(text)
+		}
+		fits := want != nil && want.IsInt() && want.Num().IsInt64()
+		if fits != (why == nil) || fits && got != want.Num().Int64() {
+			t.Errorf("wholeNumber(%q) = %d, %v; want %v", text, got, why, want)
+		}
+	})
+}
