@@ -232,13 +232,13 @@ func (o outcome) json(op operation) object {
 	return result
 }
 
-// getDeleted works in whole minutes, as Salesforce does.
+// getDeleted works in whole minutes and forgets after 15 days, as Salesforce does.
 func (s *Server) getDeleted(c *call) (reply, *apiError) {
 	start, startOK := DateTime.parseTime(c.URL.Query().Get("start"))
 	end, endOK := DateTime.parseTime(c.URL.Query().Get("end"))
 	now := s.now()
 	start, end = start.Truncate(time.Minute), end.Truncate(time.Minute)
-	earliest := now.AddDate(0, 0, -30).Truncate(time.Minute)
+	earliest := now.AddDate(0, 0, -15).Truncate(time.Minute)
 	switch {
 	case c.table.isBig() || c.table.isEvent():
 		return reply{}, refuse("INVALID_TYPE", "entity type %s is not replicateable", c.table.Name)
@@ -246,11 +246,11 @@ func (s *Server) getDeleted(c *call) (reply, *apiError) {
 		return reply{}, refuse("ILLEGAL_QUERY_PARAMETER_VALUE", "start and end must be ISO 8601 date-times")
 	case !start.Before(end):
 		return reply{}, refuse("INVALID_REPLICATION_DATE", "startDate must be at least one minute before endDate")
-	case start.Before(earliest):
+	case start.Before(now.AddDate(0, 0, -30)):
 		return reply{}, refuse("INVALID_REPLICATION_DATE", "startDate cannot be more than 30 days ago")
 	}
 	records := []object{}
-	from, to := start.Format(dateTimeLayout), end.Format(dateTimeLayout)
+	from, to := max(start.Format(dateTimeLayout), earliest.Format(dateTimeLayout)), end.Format(dateTimeLayout)
 	for _, serial := range slices.Sorted(maps.Keys(c.table.deleted)) {
 		if at := c.table.deleted[serial]; from <= at && at <= to {
 			records = append(records, object{"id": makeID(c.table.prefix, serial), "deletedDate": restDateTime(at)})

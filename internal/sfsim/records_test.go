@@ -148,16 +148,20 @@ func TestPublishingByRESTSucceedsWithAnError(t *testing.T) {
 
 func TestGetDeletedOutlivesTheRecycleBin(t *testing.T) {
 	var c clock
-	o := start(t, Options{Now: c.now})
+	o := start(t, Options{Now: c.now, SessionLifetime: 1000 * time.Hour})
 	ids := o.insert("Account", Row{"Name": "early"}, Row{"Name": "purged"}, Row{"Name": "restored"})
 	check(t, o.Delete("Account", ids[0]))
 	c.advance(10 * time.Minute)
 	check(t, o.Delete("Account", ids[1:]...))
 	check(t, o.Undelete("Account", ids[2]))
 	o.Purge("Account")
-	got := parse[struct{ DeletedRecords []Row }](t, o.do("GET", "/sobjects/Account/deleted/?start=2024-01-31T09:35:00Z&end=2024-01-31T09:45:00Z", ""))
-	equal(t, "deleted", got.DeletedRecords, []Row{{"id": ids[1], "deletedDate": "2024-01-31T09:40:00.000+0000"}})
+	deleted := func() []Row {
+		return parse[struct{ DeletedRecords []Row }](t, o.do("GET", "/sobjects/Account/deleted/?start=2024-01-31T09:35:00Z&end=2024-01-31T09:45:00Z", "")).DeletedRecords
+	}
+	equal(t, "deleted", deleted(), []Row{{"id": ids[1], "deletedDate": "2024-01-31T09:40:00.000+0000"}})
 	equal(t, "queryAll", parse[struct{ TotalSize int }](t, o.do("GET", "/queryAll?q=SELECT+Id+FROM+Account", "")).TotalSize, 1)
+	c.advance(16 * 24 * time.Hour)
+	equal(t, "deleted 16 days ago", deleted(), []Row{})
 }
 
 func TestListenRefusesABadObject(t *testing.T) {

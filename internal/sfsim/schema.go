@@ -65,9 +65,9 @@ func (o Object) allFields() []Field {
 	})
 	switch {
 	case o.isEvent():
-		before, after = append(created, Field{Name: "ReplayId"}, Field{Name: "EventUuid"}), nil
+		before, after = slices.Concat(created, []Field{{Name: "ReplayId"}, {Name: "EventUuid"}}), nil
 	case o.isBig():
-		before, after = before[:1], append(created, Field{Name: "SystemModstamp", Type: DateTime})
+		before, after = before[:1], slices.Concat(created, []Field{{Name: "SystemModstamp", Type: DateTime}})
 	}
 	undeclared := func(system []Field) (kept []Field) {
 		for _, f := range system {
