@@ -62,8 +62,8 @@ const referenceIntro = `# Configuration
 <!-- Generated from the config structs. To rewrite it: ` + updateCommand + ` -->
 
 Values are text and are trimmed; an empty one counts as unset. A list has commas between its items, and a choice may be in
-any letter case. A key that is nearly a known one is refused with a suggestion. Any other unknown key, and any key listed
-here as without effect, draws a warning. [The command line](cli.md#config-files) describes the file formats.
+any letter case. In a connector, a key that is nearly a known one is refused with a suggestion. Any other unknown key, and
+any key listed here as without effect, draws a warning. [The command line](cli.md#config-files) describes the file formats.
 
 `
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -40,4 +41,13 @@ func TestWorkerCommitsOnShutdownAndExitsNonZeroOnRequest(t *testing.T) {
 
 	testenv.Produce(t, brokers, &kgo.Record{Topic: name, Value: []byte("{")})
 	run(t, "worker", "worker.properties").expect(t, 1, "connectd: "+name+" task 0: "+name+"[0]@2: VALUE_CONVERTER")
+}
+
+func TestWorkerLeavesCleanlyWhileItWaitsForKafka(t *testing.T) {
+	t.Setenv("CONNECT_BOOTSTRAP_SERVERS", fmt.Sprint("127.0.0.1:", testenv.FreePort(t)))
+	t.Setenv("CONNECT_LISTENERS", "http://127.0.0.1:0")
+	worker := start(t, "worker")
+	testenv.Eventually(t, "a warning", func() bool { return worker.ended() || strings.Contains(worker.stderr.String(), "level=WARN") })
+	worker.stop()
+	worker.expect(t, 0, "Waiting for Kafka")
 }

@@ -44,7 +44,7 @@ type destination interface {
 	// config returns the keys of a connector that writes to it.
 	config() map[string]string
 
-	// refused returns orders that only this destination finds fault with.
+	// refused returns orders that only this destination finds fault with, each from after its id.
 	refused() []string
 
 	// contents returns what it holds, as lines to print.

@@ -28,7 +28,7 @@ func printSent(out term.Printer, count int) {
 }
 
 func printWritten(out term.Printer, dest destination, count int64, lines []string) {
-	heading(out, 3, "%d were written to %s", count, dest)
+	heading(out, 3, "Wrote %d to %s", count, dest)
 	for _, line := range lines {
 		out.Line("   %s", term.Green.Text(line))
 	}
@@ -36,7 +36,7 @@ func printWritten(out term.Printer, dest destination, count int64, lines []strin
 }
 
 func printLetters(out term.Printer, letters []*kgo.Record) {
-	heading(out, 4, "%d went to the topic %s, each with its original bytes and a reason", len(letters), lettersTopic)
+	heading(out, 4, "Set %d aside in the topic %s, each with its original bytes and a reason", len(letters), lettersTopic)
 	for _, letter := range letters {
 		header := map[string]string{}
 		for _, h := range letter.Headers {
@@ -51,7 +51,7 @@ func printLetters(out term.Printer, letters []*kgo.Record) {
 }
 
 func printAccounting(out term.Printer, c client.Counts) {
-	heading(out, 5, "Every order is accounted for")
+	heading(out, 5, "Accounted for every order")
 	out.Line("   %d read = %s + %s", c.Read,
 		term.Green.Text(fmt.Sprint(c.Written, " written")), term.Yellow.Text(fmt.Sprint(c.DeadLettered, " dead-lettered")))
 	out.Line("")

@@ -78,9 +78,9 @@ func (t table) config() map[string]string {
 
 func (table) refused() []string {
 	return []string{
-		`{"id":9,"item":"jars","quantity":"two","price":2.10}`,
-		`{"id":10,"item":"spoons","quantity":-4,"price":1.20}`,
-		`{"id":11,"item":null,"quantity":1,"price":9.00}`,
+		`"item":"jars","quantity":"two","price":2.10}`,
+		`"item":"spoons","quantity":-4,"price":1.20}`,
+		`"item":null,"quantity":1,"price":9.00}`,
 	}
 }
 
