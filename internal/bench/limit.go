@@ -1,0 +1,84 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/big"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// limitBatch is the default of task.batch.records.
+const limitBatch = 3000
+
+const upsertStaged = `INSERT INTO orders SELECT * FROM staged ON CONFLICT (id) DO UPDATE SET
+	customer = excluded.customer, email = excluded.email, status = excluded.status, qty = excluded.qty,
+	amount = excluded.amount, created = excluded.created, note = excluded.note;
+COMMIT`
+
+// A limit is so many rows, written as fast as one connection to the database takes them.
+type limit int
+
+func (rows limit) measure(ctx context.Context, l *lab) (_ result, err error) {
+	var batches [][]byte
+	for first := 0; first < int(rows); first += limitBatch {
+		batch, err := encodeForCopy(first, min(first+limitBatch, int(rows)))
+		if err != nil {
+			return result{}, err
+		}
+		batches = append(batches, batch)
+	}
+	t, err := createTable(ctx, l.postgres)
+	if err != nil {
+		return result{}, err
+	}
+	defer func() { err = errors.Join(err, t.remove()) }()
+	conn, err := pgx.Connect(ctx, t.url)
+	if err != nil {
+		return result{}, err
+	}
+	defer conn.Close(ctx)
+	if _, err := conn.Exec(ctx, "CREATE TEMPORARY TABLE staged (LIKE orders) ON COMMIT DELETE ROWS"); err != nil {
+		return result{}, err
+	}
+
+	start := time.Now()
+	for _, batch := range batches {
+		if _, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(batch), "BEGIN; COPY staged FROM STDIN (FORMAT binary)"); err != nil {
+			return result{}, err
+		}
+		if _, err := conn.Exec(ctx, upsertStaged); err != nil {
+			return result{}, err
+		}
+	}
+	rate := float64(rows) / time.Since(start).Seconds()
+	return result{rate, rate, math.NaN(), math.NaN()}, t.check(ctx, dataset{records: int(rows)})
+}
+
+// encodeForCopy returns the orders from first up to end in COPY's binary format.
+func encodeForCopy(first, end int) (data []byte, err error) {
+	types := pgtype.NewMap()
+	oids := []uint32{
+		pgtype.Int8OID, pgtype.TextOID, pgtype.TextOID, pgtype.VarcharOID,
+		pgtype.Int4OID, pgtype.NumericOID, pgtype.TimestamptzOID, pgtype.TextOID,
+	}
+	data = append([]byte("PGCOPY\n\xff\r\n\x00"), make([]byte, 8)...) // no flags, no extension
+	for id := first; id < end; id++ {
+		o := orderOf(id)
+		amount := pgtype.Numeric{Int: big.NewInt(int64(o.cents)), Exp: -2, Valid: true}
+		data = binary.BigEndian.AppendUint16(data, uint16(len(oids)))
+		for i, value := range []any{o.id, o.customer, o.email, o.status, o.qty, amount, o.created, o.note} {
+			lengthAt := len(data)
+			if data, err = types.Encode(oids[i], pgtype.BinaryFormatCode, value, append(data, 0, 0, 0, 0)); err != nil {
+				return nil, err
+			}
+			binary.BigEndian.PutUint32(data[lengthAt:], uint32(len(data)-lengthAt-4))
+		}
+	}
+	return append(data, 0xff, 0xff), nil
+}

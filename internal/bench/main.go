@@ -1,0 +1,71 @@
+// Bench measures workers, as processes, against real Kafka and PostgreSQL.
+// scripts/bench runs it, and docs/benchmarks.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+)
+
+type options struct {
+	connectd, kafka, postgres string
+	records, runs             int
+	only                      regexp.Regexp
+}
+
+func main() {
+	log.SetFlags(0)
+	var o options
+	flag.StringVar(&o.connectd, "connectd", "", "the binary to measure")
+	flag.StringVar(&o.kafka, "kafka", "", "a broker's host:port")
+	flag.StringVar(&o.postgres, "postgres", "", "a superuser's URL")
+	flag.IntVar(&o.records, "records", 1_000_000, fmt.Sprintf("records in a run; %d times as many from topic to topic", copyFactor))
+	flag.IntVar(&o.runs, "runs", 3, "runs of each scenario")
+	flag.TextVar(&o.only, "only", regexp.MustCompile("."), "a regular expression for the scenarios to run")
+	flag.Parse()
+	if err := run(&o); err != nil {
+		log.Fatalf("bench: %v", err)
+	}
+}
+
+func run(o *options) (err error) {
+	chosen := slices.DeleteFunc(scenarios(o), func(s scenario) bool { return !o.only.MatchString(s.name) })
+	switch {
+	case o.connectd == "" || o.kafka == "" || o.postgres == "":
+		return errors.New("-connectd, -kafka and -postgres are required; scripts/bench sets them")
+	case o.records < 1 || o.runs < 1 || flag.NArg() > 0:
+		return errors.New("-records and -runs must be at least 1, and there are no arguments but flags")
+	case len(chosen) == 0:
+		return fmt.Errorf("-only %q matches no scenario; docs/benchmarks.md lists them", &o.only)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	l, err := newLab(o.kafka, o.postgres)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.close()) }()
+
+	// Scenarios take turns, so that a slow spell of the machine falls on all alike.
+	results := map[string][]result{}
+	for round := 1; round <= o.runs; round++ {
+		for _, s := range chosen {
+			r, err := s.measure(ctx, l)
+			if err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
+			}
+			log.Printf("run %d of %d, %s: %s records/s", round, o.runs, s.name, figure(r.steady, "%.0f"))
+			results[s.name] = append(results[s.name], r)
+		}
+	}
+	fmt.Printf("\n%d records (%d from topic to topic), medians of %d runs\n\n", o.records, copyFactor*o.records, o.runs)
+	return report(os.Stdout, chosen, results)
+}
