@@ -25,7 +25,7 @@ type sink struct {
 
 	targets map[string]*target  // by topic
 	screen  map[string]bool     // tables whose last batch had rows that a constraint refused
-	owners  map[partition]int64 // the tokens from Claim
+	leases  map[partition]lease // of the partitions that were claimed
 	buffer  []byte              // for a statement's parameters
 }
 
@@ -35,7 +35,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 		return nil, err
 	}
 	return &sink{config: config, task: task, conn: conn,
-		targets: map[string]*target{}, screen: map[string]bool{}, owners: map[partition]int64{}}, nil
+		targets: map[string]*target{}, screen: map[string]bool{}, leases: map[partition]lease{}}, nil
 }
 
 func (s *sink) Close() error {

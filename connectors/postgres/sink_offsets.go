@@ -29,9 +29,12 @@ FROM unnest($2::text[], $3::int[]) AS p(topic, partition) ORDER BY topic, partit
 ON CONFLICT (connector, topic, partition) DO UPDATE SET owner = greatest(o.owner + 1, excluded.owner)
 RETURNING topic, partition, next_offset, state, owner`
 
+	// A promoted standby has the same token and an older offset, and behind a
+	// pooler no lost connection tells of the change.
 	storeSQL = `UPDATE connectd_offsets o SET next_offset = c.next_offset, state = c.state
-FROM unnest($2::text[], $3::int[], $4::bigint[], $5::bytea[], $6::bigint[]) AS c(topic, partition, next_offset, state, owner)
-WHERE o.connector = $1 AND o.topic = c.topic AND o.partition = c.partition AND o.owner = c.owner`
+FROM unnest($2::text[], $3::int[], $4::bigint[], $5::bytea[], $6::bigint[], $7::bigint[])
+	AS c(topic, partition, next_offset, state, owner, last_offset)
+WHERE o.connector = $1 AND o.topic = c.topic AND o.partition = c.partition AND o.owner = c.owner AND o.next_offset = c.last_offset`
 
 	listSQL = `SELECT topic, partition, next_offset, state FROM connectd_offsets
 WHERE connector = $1 AND (next_offset >= 0 OR state IS NOT NULL) ORDER BY topic, partition`
@@ -43,6 +46,9 @@ type partition struct {
 	topic  string
 	number int32
 }
+
+// A lease is a partition's row as this task left it.
+type lease struct{ owner, next int64 }
 
 func (s *sink) Claim(ctx context.Context, partitions []connect.Checkpoint) ([]connect.Checkpoint, error) {
 	if err := s.begin(ctx); err != nil {
@@ -58,7 +64,7 @@ func (s *sink) Claim(ctx context.Context, partitions []connect.Checkpoint) ([]co
 	stored := map[partition]connect.Checkpoint{}
 	for _, c := range claims {
 		p := partition{c.Topic, c.Partition}
-		stored[p], s.owners[p] = c.Checkpoint, c.Owner
+		stored[p], s.leases[p] = c.Checkpoint, lease{c.Owner, c.Next}
 	}
 	checkpoints := make([]connect.Checkpoint, len(partitions))
 	for i, p := range partitions {
@@ -101,10 +107,18 @@ func (s *sink) WriteWith(ctx context.Context, batch *connect.Batch, checkpoints 
 		return err
 	}
 	w.markRejections()
-	if err := s.store(ctx, checkpoints()); err != nil {
+	moved := checkpoints()
+	if err := s.store(ctx, moved); err != nil {
 		return s.abandonOn(err)
 	}
-	return s.finish(ctx, !batch.DryRun)
+	if err := s.finish(ctx, !batch.DryRun); err != nil || batch.DryRun {
+		return err
+	}
+	for _, c := range moved {
+		p := partition{c.Topic, c.Partition}
+		s.leases[p] = lease{s.leases[p].owner, c.Next}
+	}
+	return nil
 }
 
 // store locks the checkpoints' rows until the commit, so a claim either comes
@@ -114,12 +128,14 @@ func (s *sink) store(ctx context.Context, checkpoints []connect.Checkpoint) erro
 	if n == 0 {
 		return nil
 	}
-	topics, numbers, nexts, states, owners := make([]string, n), make([]int32, n), make([]int64, n), make([][]byte, n), make([]int64, n)
+	topics, numbers, nexts, states := make([]string, n), make([]int32, n), make([]int64, n), make([][]byte, n)
+	owners, lasts := make([]int64, n), make([]int64, n)
 	for i, c := range checkpoints {
 		topics[i], numbers[i], nexts[i], states[i] = c.Topic, c.Partition, c.Next, c.State
-		owners[i] = s.owners[partition{c.Topic, c.Partition}]
+		held := s.leases[partition{c.Topic, c.Partition}]
+		owners[i], lasts[i] = held.owner, held.next
 	}
-	tag, err := s.conn.Exec(ctx, storeSQL, s.task.Connector, topics, numbers, nexts, states, owners)
+	tag, err := s.conn.Exec(ctx, storeSQL, s.task.Connector, topics, numbers, nexts, states, owners, lasts)
 	if err == nil && tag.RowsAffected() != int64(n) {
 		return fmt.Errorf("store offsets in %s: %w", offsetsTable, connect.ErrFenced)
 	}
