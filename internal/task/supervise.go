@@ -168,6 +168,9 @@ func (t *Task) noteUncleanStop(fault *connect.TaskError) {
 func (t *Task) backOffBeforeRestart(fault *connect.TaskError) {
 	delay, _ := t.startDelay.Next(fault)
 	t.metrics.Restarts.Inc()
+	if retry.IsTransient(fault) {
+		t.metrics.Retries.Inc()
+	}
 	t.log.Warn("Retryable failure took the epoch; backing off, then starting again from the last commit", "delay", delay, "error", fault.Error())
 	t.board.rebuilding(fault, delay)
 	select {
