@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"context"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/internal/testenv"
 )
 
-// A database connects anew for each statement, and so outlasts a restart of its server.
+// A database connects anew for each statement, and so outlasts a restart of its
+// server. It does without the test's context, so that cleanups can use it.
 type database struct {
 	t   *testing.T
 	url string
@@ -14,7 +18,7 @@ type database struct {
 
 func (d database) connect() *pgx.Conn {
 	d.t.Helper()
-	conn, err := pgx.Connect(d.t.Context(), d.url)
+	conn, err := pgx.Connect(context.Background(), d.url)
 	must(d.t, err)
 	return conn
 }
@@ -22,8 +26,8 @@ func (d database) connect() *pgx.Conn {
 func (d database) exec(statements string) {
 	d.t.Helper()
 	conn := d.connect()
-	defer conn.Close(d.t.Context())
-	_, err := conn.Exec(d.t.Context(), statements)
+	defer conn.Close(context.Background())
+	_, err := conn.Exec(context.Background(), statements)
 	must(d.t, err)
 }
 
@@ -31,8 +35,8 @@ func (d database) exec(statements string) {
 func column[T any](d database, query string, args ...any) []T {
 	d.t.Helper()
 	conn := d.connect()
-	defer conn.Close(d.t.Context())
-	rows, err := conn.Query(d.t.Context(), query, args...)
+	defer conn.Close(context.Background())
+	rows, err := conn.Query(context.Background(), query, args...)
 	must(d.t, err)
 	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
 	must(d.t, err)
@@ -74,4 +78,15 @@ var orderFlaws = []flaw{
 	{"api", "22021", valued(`{"id":%d,"code":"\u0000","qty":1}`)},
 	{"api", "42703", valued(`{"id":%d,"code":"c","qty":1,"colour":"red"}`)},
 	{"deserialization", "", valued("\xff\x00\xfe%d")},
+}
+
+const rolePassword = "canary-password"
+
+// newRole returns a role with no right but to log in and to create tables.
+func (d database) newRole() string {
+	d.t.Helper()
+	role := testenv.Name(d.t, "role")
+	d.exec("create role " + role + " login password '" + rolePassword + "'; grant all on schema public to " + role)
+	d.t.Cleanup(func() { d.exec("drop owned by " + role + "; drop role " + role) })
+	return role
 }

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/internal/testenv"
@@ -63,25 +62,6 @@ func (to *topic) values() (values []string) {
 		values = append(values, string(r.Value))
 	}
 	return values
-}
-
-// set changes one of the topic's settings, and returns once the broker goes by it.
-func (to *topic) set(setting, value string) {
-	t, admin := to.flow.t, kadm.NewClient(to.flow.kafka)
-	t.Helper()
-	altered, err := admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: setting, Value: &value}}, to.name)
-	must(t, err)
-	must(t, altered[0].Err)
-	testenv.Eventually(t, "the broker to take "+setting, func() bool {
-		described, err := admin.DescribeTopicConfigs(t.Context(), to.name)
-		must(t, err)
-		for _, c := range described[0].Configs {
-			if c.Key == setting {
-				return c.MaybeValue() == value
-			}
-		}
-		return false
-	})
 }
 
 // choosyTopic refuses the records that tooLarge and tooOld make.

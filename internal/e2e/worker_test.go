@@ -223,3 +223,12 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func wantAll(t *testing.T, what, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%s lacks %q:\n%s", what, part, text)
+		}
+	}
+}
