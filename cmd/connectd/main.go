@@ -16,6 +16,7 @@ func connectors() []connect.Plugin {
 		file.Source(),
 		kafka.Sink(),
 		postgres.Sink(),
+		salesforce.Source(),
 		salesforce.Sink(),
 		salesforce.PlatformEventSink(),
 	}
