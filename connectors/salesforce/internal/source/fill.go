@@ -1,0 +1,64 @@
+package source
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A filler completes an event from the row as it is now. That may be newer than
+// the event, in which case the events that follow agree with it.
+type filler struct {
+	event   *changeEvent
+	table   *table
+	current row  // nil when the row is gone
+	full    bool // untouched fields too, and not only those that came as a diff
+}
+
+// fill returns v, a struct of schema s, completed. parent names it if it is a compound field.
+func (f filler) fill(s *connect.Schema, v connect.Value, parent string) (_ connect.Value, err error) {
+	fields, isEmpty := make([]connect.Field, len(s.Fields)), v.IsNull()
+	for i, field := range s.Fields {
+		var value connect.Value
+		if !v.IsNull() {
+			value = v.Fields()[i].Value
+		}
+		path := strings.TrimPrefix(parent+"."+field.Name, ".")
+		switch {
+		case value.IsNull() && slices.Contains(f.event.nulled, path):
+		case field.Schema.Type == connect.TypeStruct:
+			value, err = f.fill(field.Schema, value, path)
+		case slices.Contains(f.event.diffed, path), f.full && value.IsNull():
+			value, err = f.read(columnOf(parent, field.Name), field.Schema.Type)
+		}
+		if err != nil {
+			return value, err
+		}
+		fields[i], isEmpty = connect.Field{Name: field.Name, Value: value}, isEmpty && value.IsNull()
+	}
+	if isEmpty {
+		return connect.Value{}, nil
+	}
+	return connect.Struct(fields...).WithSchema(s), nil
+}
+
+func (f filler) read(column string, want connect.Type) (connect.Value, error) {
+	i, ok := f.table.index[column]
+	if !ok || f.current == nil {
+		return connect.Value{}, nil
+	}
+	return f.table.parse(f.current, i, want)
+}
+
+// columnOf gives a query's name for a part of a compound field: BillingCity for
+// BillingAddress.City, Site__Latitude__s for Site__c.Latitude, FirstName for Name.FirstName.
+func columnOf(parent, part string) string {
+	if stem, custom := strings.CutSuffix(parent, "__c"); custom {
+		return stem + "__" + part + "__s"
+	}
+	if stem, isAddress := strings.CutSuffix(parent, "Address"); isAddress {
+		return stem + part
+	}
+	return part
+}

@@ -1,0 +1,148 @@
+package source
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/sfsim"
+)
+
+func TestTaskFailsOnlyWithItsLastPipeline(t *testing.T) {
+	o := newOrg(t, sfsim.Options{Objects: []sfsim.Object{{Name: "Mute__c", NoChangeEvents: true}}})
+	o.accounts("a")
+	r := o.start("sf.sobjects=Account,Mute__c,Nope__c")
+	r.expect("created a")
+	r.until("two failures", func() bool { return len(r.failures) == 2 })
+	contains(t, r.note("Mute__c"), "failed: ", "Change Data Capture")
+	contains(t, r.note("Nope__c"), "failed: ", "NOT_FOUND")
+	contains(t, r.logged(), "Reading Mute__c failed")
+	r.locked(func() { equal(t, "gauge", r.gauges["salesforce_pipelines_failed"], 2) })
+	r.expectNoMore()
+	o.EmitUndecodable("Account")
+	r.expectFailure("Account: ", "Mute__c: ", "Nope__c: ")
+}
+
+func TestOneObjectsOutageHoldsUpNoOther(t *testing.T) {
+	o := newOrg(t, sfsim.Options{})
+	r := o.streaming("sf.sobjects=Account,Contact")
+	id := o.insert("Contact", sfsim.Row{"LastName": "a"})[0]
+	r.take(1)
+	end := o.Inject(sfsim.Fault{Op: sfsim.OpRead, Status: http.StatusServiceUnavailable})
+	o.EmitGap("Contact", "GAP_UPDATE", id)
+	r.until("retries", func() bool { return r.count("pipeline_retry") >= 2 })
+	r.expectNoMore()
+	contains(t, r.note("Contact"), "retrying: ", "503")
+	contains(t, r.logged(), "Retryable failure in Contact; backing off")
+	equal(t, "errors for the runtime", len(r.transient), 0)
+	end()
+	equal(t, "key", r.take(1)[0].Key.Text(), id)
+	equal(t, "note", r.note("Contact"), "")
+}
+
+func TestOutageOfEveryPipelineIsTheRuntimesToRetry(t *testing.T) {
+	o := newOrg(t, sfsim.Options{})
+	o.accounts("a")
+	end := o.Inject(sfsim.Fault{Op: sfsim.OpDescribe, Status: http.StatusServiceUnavailable})
+	r := o.start("sf.sobjects=Account,Contact")
+	for range 10 {
+		// An empty poll would start the runtime's backoff and budget afresh.
+		if _, err := r.Poll(t.Context()); err != nil {
+			r.transient = append(r.transient, err)
+			equal(t, "kind", connect.Classify(err).Kind, connect.KindTransient)
+		} else if len(r.transient) > 0 {
+			t.Fatal("Poll succeeded during the outage")
+		}
+	}
+	r.until("an error", func() bool { return len(r.transient) > 0 })
+	end()
+	r.expect("created a")
+}
+
+func TestRetryAfterReachesTheRuntimeAndHoldsThePipeline(t *testing.T) {
+	o := newOrg(t, sfsim.Options{})
+	o.Inject(sfsim.Fault{Op: sfsim.OpDescribe, Status: http.StatusTooManyRequests, RetryAfter: time.Hour})
+	r := o.start()
+	r.until("an error", func() bool { return len(r.transient) > 0 })
+	equal(t, "RetryAfter", connect.Classify(r.transient[0]).RetryAfter, time.Hour)
+	r.resumeDue()
+	for _, outage := range r.live {
+		equal(t, "parked", outage.parked, true)
+	}
+}
+
+// A copy that is built from the records ends as the org does, wherever the task is cut off.
+func TestCopyConvergesThroughCrashesAndGaps(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			o := newOrg(t, sfsim.Options{OverflowAfter: 6})
+			random := rand.New(rand.NewPCG(seed, 0))
+			unmute := o.Mute("Account")
+			o.accounts(numbered(12)...)
+			unmute()
+			settings := []string{tombstones, "sf.result.max.rows=5", "sf.include.deleted=true"}
+			if seed%4 == 3 {
+				settings = append(settings, polling)
+			}
+			var log []connect.Record
+			for round := range 6 {
+				r := o.resume(committed(t, log), settings...)
+				o.accounts(fmt.Sprint("round ", round))
+				r.take(1)
+				o.churn(random)
+				r.Close()
+				log = append(log, r.records[:1+random.IntN(len(r.records))]...)
+				if o.churn(random); random.IntN(3) == 0 {
+					o.ExpireReplayIDs()
+				}
+			}
+			r := o.resume(committed(t, log), settings...)
+			o.accounts("last")
+			want := map[string]string{}
+			for _, row := range o.Rows("Account") {
+				want[row["Id"]] = row["Name"]
+			}
+			r.until("copy that equals the org", func() bool { return maps.Equal(namesAfter(slices.Concat(log, r.records)), want) })
+		})
+	}
+}
+
+func (o *org) churn(random *rand.Rand) {
+	for range 3 {
+		var ids []string
+		for _, row := range o.Rows("Account") {
+			if random.IntN(3) == 0 && strings.HasPrefix(row["Name"], "n") {
+				ids = append(ids, row["Id"])
+			}
+		}
+		switch random.IntN(5) {
+		case 0:
+			o.must(o.Delete("Account", ids[:min(len(ids), 2)]...))
+		case 1:
+			o.BreakStreams(codes.Unavailable)
+		default:
+			o.rename(fmt.Sprint("n", random.Int()), ids...)
+		}
+		o.pass(2 * time.Minute)
+	}
+}
+
+func namesAfter(records []connect.Record) map[string]string {
+	names := map[string]string{}
+	for _, r := range records {
+		if name := member(r.Value, "Name"); !name.IsNull() {
+			names[r.Key.Text()] = name.Text()
+		} else if r.Value.IsNull() {
+			delete(names, r.Key.Text())
+		}
+	}
+	return names
+}
