@@ -129,7 +129,8 @@ func (p *configParser) fillKey(dst reflect.Value, f reflect.StructField, key Key
 	if text != "" && key.Inert {
 		p.problems = append(p.problems, Problem{Key: name, Message: "has no effect. " + key.Doc, Warning: true})
 	}
-	if text = cmp.Or(text, key.Default); text == "" {
+	text = cmp.Or(text, key.Default)
+	if text == "" || key.Required && key.Type == "LIST" && len(splitList(text)) == 0 {
 		if key.Required {
 			p.problems = append(p.problems, Problem{Key: name, Message: strings.TrimSpace("is required. " + key.Doc)})
 		}

@@ -1,0 +1,79 @@
+package connect
+
+import (
+	"encoding/json"
+	"math/big"
+	"strings"
+	"testing"
+)
+
+func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+
+func TestParseJSONIsExactAndOrdered(t *testing.T) {
+	got, err := ParseJSON([]byte(` {"z":9007199254740993,"a":[9223372036854775808,1.50,null],"\u00e9":{"s":"a\u0000\ud83d\ude00"}}` + "\r\n"))
+	want := Struct(
+		Field{"z", Int64(9007199254740993)},
+		Field{"a", Array(Decimal(new(big.Int).Lsh(big.NewInt(1), 63), 0), Decimal(big.NewInt(150), 2), Value{})},
+		Field{"é", Struct(Field{"s", String("a\x00😀")})},
+	)
+	if err != nil || !got.Equal(want) {
+		t.Errorf("ParseJSON = %v, %v, want %v", got, err, want)
+	}
+	if _, err := ParseJSON([]byte(nested(256))); err != nil {
+		t.Errorf("256 deep: %v", err)
+	}
+}
+
+func TestParseJSONRefusesWithoutQuoting(t *testing.T) {
+	for _, tt := range []struct{ text, want string }{
+		{"", "empty"},
+		{" \n", "empty"},
+		{`{"canary":`, "ends early"},
+		{`{"canary":1,"canary":2}`, "repeats a name"},
+		{`{"canary":x}`, "at byte 10"},
+		{`["canary",]`, "invalid JSON at byte"},
+		{`1 canary`, "more follows the value, at byte 2"},
+		{"\"canary\xff\"", "invalid JSON at byte"},
+		{`"canary\ud800 "`, "invalid JSON"},
+		{`1e999999999`, "digits"},
+		{nested(257), "nested over 256"},
+	} {
+		_, err := ParseJSON([]byte(tt.text))
+		if err == nil || Classify(err).Kind != KindBadRecord || !strings.Contains(err.Error(), tt.want) || strings.Contains(err.Error(), "canary") {
+			t.Errorf("ParseJSON(%.30q) = %v, want a per-record error with %q and no data", tt.text, err, tt.want)
+		}
+	}
+}
+
+func TestAppendJSONRefusesInvalidText(t *testing.T) {
+	if _, err := Array(String("\xff")).AppendJSON(nil); err == nil || Classify(err).Kind != KindBadRecord {
+		t.Errorf("AppendJSON = %v, want a per-record error", err)
+	}
+}
+
+func FuzzParseJSON(f *testing.F) {
+	for _, seed := range []string{`{"a":[1,-0,2.50,1E3,"\n\u00e9",true,null],"b":{}}`, `{"a":1]`, `{1:2}`, `[1 2]`, `{"a"}`, nested(20)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		data := []byte(text)
+		v, err := ParseJSON(data)
+		if string(data) != text {
+			t.Fatalf("the input became %q", data)
+		}
+		if err != nil {
+			if Classify(err).Kind != KindBadRecord {
+				t.Fatalf("%v is not a per-record error", err)
+			}
+			return
+		}
+		if !json.Valid(data) {
+			t.Fatal("invalid JSON was read")
+		}
+		clear(data) // the value must not point into it
+		written, err := v.AppendJSON(nil)
+		if again, _ := ParseJSON(written); err != nil || !again.Equal(v) {
+			t.Errorf("%v was written as %s, %v", v, written, err)
+		}
+	})
+}
