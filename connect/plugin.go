@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // A Plugin is a connector, converter, transform or predicate that a worker can
@@ -36,6 +37,7 @@ type Plugin struct {
 	Name    string   // the short name, such as "PostgresSink"
 	Aliases []string // the Java classes that it replaces
 	Doc     string   // one sentence
+	System  string   // what a sink writes to, as letters in an error sink name it; "file" for a FileSink unless set
 
 	CannotStop   bool // a sink that cannot honour [Batch.StopOnReject]
 	CannotDryRun bool // a sink that cannot honour [Batch.DryRun]
@@ -84,11 +86,12 @@ func withoutTask[C, T any](open func(C) (T, error)) func(context.Context, C, Tas
 
 func newPlugin[C, T any](name, role string, open func(context.Context, C, Task) (T, error)) Plugin {
 	return Plugin{
-		Name:  name,
-		role:  role,
-		keys:  KeysOf[C](),
-		parse: func(props map[string]string) (any, []Problem) { return ParseConfig[C](props) },
-		open:  func(ctx context.Context, config any, t Task) (any, error) { return open(ctx, config.(C), t) },
+		Name:   name,
+		System: strings.ToLower(strings.TrimSuffix(name, "Sink")),
+		role:   role,
+		keys:   KeysOf[C](),
+		parse:  func(props map[string]string) (any, []Problem) { return ParseConfig[C](props) },
+		open:   func(ctx context.Context, config any, t Task) (any, error) { return open(ctx, config.(C), t) },
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 // Config is a connector's keys for records that fail on their own.
 type Config struct {
-	Tolerance         string `key:"errors.tolerance" default:"none" oneof:"none,all" doc:"With all, a class of failure that has no policy of its own is logged and passed; with none it stops the task."`
+	Tolerance         string `key:"errors.tolerance" default:"none" oneof:"none,all" doc:"With all, or with an error sink, a class of failure that has no policy of its own is logged and passed; else it stops the task."`
 	OnDeserialization string `key:"behavior.on.deserialization.errors" oneof:"fail,log,ignore" doc:"Policy for a record that a sink's converters cannot read."`
 	OnProcessing      string `key:"behavior.on.processing.errors" oneof:"fail,log,ignore" doc:"Policy for a record that a transform or predicate fails on."`
 	OnProduction      string `key:"behavior.on.production.errors" oneof:"fail,log,ignore" doc:"Policy for a record that cannot be serialized, or that Kafka refuses."`
@@ -22,6 +22,9 @@ type Config struct {
 	ReplicationFactor int               `key:"errors.deadletterqueue.topic.replication.factor" default:"-1" min:"-1" max:"32767" doc:"Its replication factor; -1 takes the broker's."`
 	TopicSettings     map[string]string `key:"errors.deadletterqueue.topic.<setting>" doc:"Its other settings. retention.ms is -1 unless set, so that letters never expire."`
 	ContextHeaders    bool              `key:"errors.deadletterqueue.context.headers.enable" default:"true" doc:"Adds the __connect.errors.* headers, which say where a letter came from and why."`
+
+	Sink      string `key:"errors.sink.connector.class" doc:"A sink connector that gets each dead letter as JSON, at least once. Its keys follow as errors.sink.KEY."`
+	SinkTopic string `key:"errors.sink.topic" default:"connectd_errors" doc:"The topic that those letters appear to come from, which names their table or topic unless the sink's own keys do."`
 
 	Log             bool   `key:"errors.log.enable" default:"false" doc:"Logs every reported failure, with its record's coordinates."`
 	IncludeMessages string `key:"errors.log.include.messages" inert:"true" doc:"The log always has a record's coordinates, and never its payload."`
@@ -40,7 +43,7 @@ func (c Config) policy(class Class) string {
 	switch own := c.ownPolicy(class); {
 	case own != "":
 		return own
-	case c.Tolerance == "all":
+	case c.Tolerance == "all", c.Sink != "":
 		return "log"
 	}
 	return "fail"
@@ -52,10 +55,10 @@ func (c Config) reports(class Class) bool { return slices.Contains(c.Classes, st
 func (c Config) Validate() []connect.Problem {
 	var problems []connect.Problem
 	passes := func(class Class) bool { return c.policy(class) != "fail" && c.reports(class) }
-	if c.Topic == "" && slices.ContainsFunc(classes, passes) {
+	if c.Topic == "" && c.Sink == "" && slices.ContainsFunc(classes, passes) {
 		problems = append(problems, connect.Problem{
 			Key: "errors.deadletterqueue.topic.name", Warning: true,
-			Message: "is not set, so records that fail will be dropped; set it to keep them",
+			Message: "is not set, so records that fail will be dropped; set it, or errors.sink.connector.class, to keep them",
 		})
 	}
 	if c.ReplicationFactor == 0 {

@@ -84,6 +84,15 @@ func (f *Failure) cause() string {
 	return strings.TrimSpace(fmt.Sprintf("%s in %s %s", cmp.Or(f.Code, string(f.Type)), f.Stage, f.Field))
 }
 
+func (f *Failure) timestamp() string { return f.Time.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// position returns a source's position as JSON. One that is not JSON stops the commit.
+func (f *Failure) position() (partition, offset string) {
+	p, _ := f.Record.Position.Partition.AppendJSON(nil)
+	o, _ := f.Record.Position.Offset.AppendJSON(nil)
+	return string(p), string(o)
+}
+
 // where gives the record's coordinates.
 func (f *Failure) where() string {
 	if m := f.Record.Consumed; m != nil {

@@ -9,7 +9,10 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
-const headerPrefix = "__connect.errors."
+const (
+	headerPrefix = "__connect.errors."
+	codeTooLarge = "MESSAGE_TOO_LARGE"
+)
 
 // weight is how much of a letter is left. Each step sheds more.
 type weight int
@@ -21,18 +24,19 @@ const (
 	withoutKeyAndHeaders
 )
 
-// A letter is a failure on its way to the DLQ topic.
+// A letter is a failure on its way to one destination.
 type letter struct {
 	failure   *Failure
 	weight    weight
-	restamped bool
+	restamped bool // in a topic
+	asText    bool // in an error sink
 }
 
-// shed changes a letter that the topic refused, and reports whether it is
+// shedForTopic changes a letter that the topic refused, and reports whether it is
 // worth sending again. A letter must not fail for the reason its record did.
-func (l *letter) shed(refusal error) bool {
+func (l *letter) shedForTopic(refusal error) bool {
 	switch code := connect.Classify(refusal).Code; {
-	case code == "MESSAGE_TOO_LARGE" && l.weight < withoutKeyAndHeaders:
+	case code == codeTooLarge && l.weight < withoutKeyAndHeaders:
 		l.weight++
 	case code == "INVALID_TIMESTAMP" && !l.restamped:
 		l.restamped = true
@@ -55,7 +59,7 @@ func bytesOrNull(b []byte) connect.Value {
 	return connect.Bytes(b)
 }
 
-func (r *Reporter) render(ctx context.Context, l *letter) connect.Record {
+func (r *Reporter) renderForTopic(ctx context.Context, l *letter) connect.Record {
 	f := l.failure
 	m, format := r.payload(ctx, f)
 	record := connect.Record{Topic: r.config.Topic, Timestamp: m.Timestamp, Key: bytesOrNull(m.Key), Value: bytesOrNull(m.Value)}
@@ -121,13 +125,12 @@ func (r *Reporter) addContext(h *headers, l *letter, m *connect.Message) {
 	if f.Field != "" {
 		h.add("field", clip(f.Field, 200))
 	}
-	h.add("timestamp", f.Time.UTC().Format("2006-01-02T15:04:05.000Z"))
+	h.add("timestamp", f.timestamp())
 	h.add("attempts", strconv.Itoa(f.Attempts))
 	if f.Record.Consumed == nil {
-		partition, _ := f.Record.Position.Partition.AppendJSON(nil) // a position that is not JSON stops the commit
-		offset, _ := f.Record.Position.Offset.AppendJSON(nil)
-		h.add("source.partition", string(partition))
-		h.add("source.offset", string(offset))
+		partition, offset := f.position()
+		h.add("source.partition", partition)
+		h.add("source.offset", offset)
 	}
 }
 

@@ -2,7 +2,6 @@ package reporter
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 
 	"github.com/connectd-io/connectd/connect"
@@ -22,6 +21,11 @@ type Options struct {
 	// records whose key, value and headers are bytes.
 	Topic connect.Sink
 
+	// Sink is the error sink, and is nil when there is none. System is what the
+	// task itself writes to.
+	Sink   connect.Sink
+	System string
+
 	// Envelope writes schema-and-payload JSON, for a source's record that
 	// failed before it had bytes.
 	Envelope connect.Converter
@@ -29,17 +33,19 @@ type Options struct {
 
 // A Reporter applies a connector's [Config] for one task. One goroutine uses it.
 type Reporter struct {
-	config   Config
-	options  Options
-	handlers map[Class]Handler
-	loggers  []*logHandler
-	window   window
-	queue    []*letter
+	config      Config
+	options     Options
+	handlers    map[Class]Handler
+	loggers     []*logHandler
+	window      window
+	topic, sink destination
 }
 
 // New returns the reporter of one task.
 func New(config Config, options Options) *Reporter {
 	r := &Reporter{config: config, options: options, handlers: map[Class]Handler{}, window: window{budget: config.Budget}}
+	r.topic = destination{sink: options.Topic, render: r.renderForTopic, shed: (*letter).shedForTopic, ordered: true}
+	r.sink = destination{sink: options.Sink, render: r.renderDocument, shed: (*letter).shedDocument}
 	for _, class := range classes {
 		switch policy := config.policy(class); {
 		case options.Handlers[class] != nil && config.ownPolicy(class) == "":
@@ -68,7 +74,7 @@ func (r *Reporter) MayStop(class Class) bool {
 
 // Reports tells whether a failure of the class gets a dead letter.
 func (r *Reporter) Reports(class Class) bool {
-	return r.options.Topic != nil && r.config.reports(class)
+	return (r.topic.sink != nil || r.sink.sink != nil) && r.config.reports(class)
 }
 
 // Decide applies the policy of the failure's class. An error stops the task.
@@ -77,10 +83,11 @@ func (r *Reporter) Decide(ctx context.Context, f *Failure) error {
 }
 
 // Report logs a failure if that is asked for, and queues its dead letter for
-// Flush if f.Reported is set. It returns whether it logged.
+// each destination if f.Reported is set. It returns whether it logged.
 func (r *Reporter) Report(f *Failure) (logged bool) {
-	if f.Reported && r.options.Topic != nil {
-		r.queue = append(r.queue, &letter{failure: f})
+	if f.Reported {
+		r.topic.add(f)
+		r.sink.add(f)
 	}
 	if !r.config.Log || !r.config.reports(f.Class) {
 		return false
@@ -107,44 +114,6 @@ func (c Config) BatchLimit(records int) int {
 		return records
 	}
 	return min(records, c.Budget.window)
-}
-
-// Queued returns how many dead letters wait for Flush.
-func (r *Reporter) Queued() int { return len(r.queue) }
-
-// Flush writes the queued dead letters, in order. After an error those that
-// were not acknowledged stay queued.
-func (r *Reporter) Flush(ctx context.Context) error {
-	for _, h := range r.loggers {
-		h.warnIfDue()
-	}
-	for len(r.queue) > 0 {
-		batch := connect.Batch{Records: make([]connect.Record, len(r.queue)), StopOnReject: true}
-		for i, l := range r.queue {
-			batch.Records[i] = r.render(ctx, l)
-		}
-		err := r.options.Topic.Write(ctx, &batch)
-		if err == nil {
-			batch.Finish()
-		}
-		var unwritten []*letter
-		for i, l := range r.queue {
-			written, rejection := batch.Outcome(i)
-			if !written {
-				unwritten = append(unwritten, l)
-			}
-			if rejection != nil && err == nil && !l.shed(rejection) {
-				err = &connect.Error{
-					Type: connect.Classify(rejection).Type, Code: connect.Classify(rejection).Code,
-					Err: fmt.Errorf("the letter for %s was refused: %w", l.failure.where(), rejection),
-				}
-			}
-		}
-		if r.queue = unwritten; err != nil {
-			return fmt.Errorf("write to DLQ topic %q: %w", r.config.Topic, err)
-		}
-	}
-	return nil
 }
 
 // Close logs the failures that no warning has counted yet.

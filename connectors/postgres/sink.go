@@ -13,6 +13,7 @@ import (
 func Sink() connect.Plugin {
 	p := connect.SinkPlugin("PostgresSink", openSink)
 	p.Aliases = []string{"io.confluent.connect.jdbc.JdbcSinkConnector"}
+	p.System = "postgresql"
 	p.Doc = "Inserts, upserts, updates and deletes rows in PostgreSQL tables."
 	p.Transactional = true
 	return p

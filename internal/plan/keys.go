@@ -118,11 +118,6 @@ func (c sinkConfig) wholeNamePattern() string {
 	return "^(?:" + c.Pattern + ")$"
 }
 
-func (c sinkConfig) reads(topic string) bool {
-	matches, _ := regexp.MatchString(c.wholeNamePattern(), topic) // Validate reports a bad pattern
-	return slices.Contains(c.Topics, topic) || c.Pattern != "" && matches
-}
-
 type sourceConfig struct {
 	ExactlyOnceSupport string            `key:"exactly.once.support" default:"requested" oneof:"requested,required" doc:"With required, processing.guarantee must be exactly_once, and defaults to it."`
 	Boundary           string            `key:"transaction.boundary" inert:"true" doc:"An epoch ends between two polls, after transaction.boundary.interval.ms."`

@@ -103,11 +103,38 @@ func (b *builder) converters(props map[string]string) Converters {
 	return Converters{choose("key"), choose("value"), choose("header")}
 }
 
+// Or returns c, with the fallback's part for each that is not configured.
+func (c Converters) Or(fallback Converters) Converters {
+	or := func(own, other Part) Part {
+		if own.IsZero() {
+			return other
+		}
+		return own
+	}
+	return Converters{or(c.Key, fallback.Key), or(c.Value, fallback.Value), or(c.Header, fallback.Header)}
+}
+
+const errorSinkPrefix = "errors.sink."
+
+func (b *builder) errorSink(p *Plan, props map[string]string) {
+	if p.Errors.Sink == "" {
+		return
+	}
+	own := layered(within(props, errorSinkPrefix), map[string]string{"name": p.Name, "topics": p.Errors.SinkTopic})
+	p.ErrorSink = b.named(errorSinkPrefix+"connector.class", p.Errors.Sink, "sink", errorSinkPrefix, own)
+	// Letters are plain JSON, whatever the connector's own records are.
+	plain := builder{catalog: b.catalog}
+	p.ErrorSinkOutput = b.outputConverters(errorSinkPrefix, p.ErrorSink.Plugin, props).Or(plain.converters(map[string]string{
+		"key.converter": "StringConverter", "header.converter": "StringConverter",
+		"value.converter": "JsonConverter", "value.converter.schemas.enable": "false",
+	}))
+}
+
 // outputConverters returns those that a plugin lets the operator name.
-func (b *builder) outputConverters(plugin connect.Plugin, props map[string]string) Converters {
+func (b *builder) outputConverters(prefix string, plugin connect.Plugin, props map[string]string) Converters {
 	choose := func(part string) Part {
-		key := "output." + part + ".converter"
-		if !declares(plugin.Keys(), key) {
+		key := prefix + "output." + part + ".converter"
+		if !declares(plugin.Keys(), strings.TrimPrefix(key, prefix)) {
 			return Part{}
 		}
 		if class := strings.TrimSpace(props[key]); class != "" {

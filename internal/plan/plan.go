@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ type Plan struct {
 	Output     Converters // for what a sink produces; a part is zero where none is named
 	Steps      []Step
 
+	ErrorSink       Part       // zero when there is none
+	ErrorSinkOutput Converters // for what it produces
+
 	ConsumerClient, ProducerClient, AdminClient kafka.Settings
 
 	Epoch time.Duration
@@ -34,6 +38,12 @@ type Plan struct {
 
 // ExactlyOnce reports whether each epoch is a Kafka transaction.
 func (p *Plan) ExactlyOnce() bool { return p.Guarantee == ExactlyOnce }
+
+// Reads reports whether the connector consumes a topic.
+func (p *Plan) Reads(topic string) bool {
+	matches, _ := regexp.MatchString(p.Pattern, topic) // a bad pattern is refused by its own key
+	return slices.Contains(p.Topics, topic) || p.Pattern != "" && matches
+}
 
 // Retry returns the policy for transient failures.
 func (p *Plan) Retry() retry.Policy {
@@ -122,7 +132,8 @@ func (b *builder) plan(props map[string]string) *Plan {
 	if dlq := p.Errors.Topic; dlq != "" && !topicName.MatchString(dlq) {
 		b.refuse("errors.deadletterqueue.topic.name", "is not a legal name: %s", topicRule)
 	}
-	p.Converters, p.Output = b.converters(props), b.outputConverters(plugin, props)
+	p.Converters, p.Output = b.converters(props), b.outputConverters("", plugin, props)
+	b.errorSink(p, props)
 	p.Steps = b.steps(p.Config, props)
 	p.ProducerClient, p.AdminClient = b.overridden("producer", p.Producer), b.overridden("admin", p.Admin)
 	switch plugin.Role() {
@@ -148,7 +159,7 @@ func withDefaults(props, defaults map[string]string) map[string]string {
 
 func (b *builder) sink(p *Plan, c sinkConfig) {
 	p.Topics, p.Pattern = c.Topics, c.wholeNamePattern()
-	if dlq := p.Errors.Topic; dlq != "" && c.reads(dlq) {
+	if dlq := p.Errors.Topic; dlq != "" && p.Reads(dlq) {
 		b.refuse("errors.deadletterqueue.topic.name", "is a topic that this connector reads, so each letter would come back; choose another")
 	}
 	p.ConsumerClient = b.overridden("consumer", c.Consumer)

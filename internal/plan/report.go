@@ -34,6 +34,12 @@ func (c *Catalog) Check(ctx context.Context, props map[string]string) Report {
 		ctx, cancel := context.WithTimeout(ctx, p.CallTimeout)
 		defer cancel()
 		report.Problems = append(report.Problems, p.Connector.Plugin.Check(ctx, p.Connector.Props)...)
+		if !p.ErrorSink.IsZero() {
+			for _, problem := range p.ErrorSink.Plugin.Check(ctx, p.ErrorSink.Props) {
+				problem.Key = errorSinkPrefix + problem.Key
+				report.Problems = append(report.Problems, problem)
+			}
+		}
 	}
 	return report
 }
@@ -63,6 +69,9 @@ func (p *Plan) promise() string {
 		promise = "exactly once: each record is in the destination or is one dead letter"
 	default:
 		promise = "exactly-once dead letters and at-least-once writes: this sink cannot store offsets with its data"
+	}
+	if p.ExactlyOnce() && !p.ErrorSink.IsZero() {
+		promise += "; the error sink gets each letter at least once"
 	}
 	if plugin.CannotStop {
 		promise += "; when a refused record stops the task, later ones of its batch may be written already"

@@ -149,6 +149,9 @@ func (s *session) commitSteps() *connect.TaskError {
 	if s.plan.ExactlyOnce() && s.producesOutput && s.head != nil && s.head.writtenAhead() && s.producer.InTransaction() {
 		return s.fault(atCommit, connect.Transient(errWrittenAhead))
 	}
+	if fault := s.errorSink.flush(); fault != nil {
+		return fault
+	}
 	if fault := s.commitStep(atReport, s.plan.Retry(), s.flushLetters); fault != nil {
 		return fault
 	}
@@ -186,7 +189,7 @@ func (s *session) flushLetters(ctx context.Context) error {
 	if s.reporter.Queued() > 0 {
 		defer s.env.Metrics.ObserveStage("dlq_write", time.Now())
 	}
-	err := s.reporter.Flush(ctx)
+	err := s.reporter.FlushTopic(ctx)
 	if err != nil {
 		s.metrics.LetterFailures.Inc()
 	}

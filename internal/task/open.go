@@ -3,11 +3,13 @@ package task
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/plan"
 	"github.com/connectd-io/connectd/internal/retry"
 	"github.com/connectd-io/connectd/reporter"
 )
@@ -23,6 +25,9 @@ func (s *session) open() *connect.TaskError {
 	s.board.joined(s.watch)
 	atOpen := siteOf(connect.StageStart, s.plan.Connector, "open")
 	if fault := s.fault(atOpen, guard(s.openProcessing)); fault != nil {
+		return fault
+	}
+	if fault := s.errorSink.probe(); fault != nil {
 		return fault
 	}
 	if s.plan.Connector.Plugin.Role() == "source" {
@@ -95,6 +100,13 @@ func (s *session) openProcessing() (err error) {
 	if s.plan.Errors.Topic != "" {
 		options.Topic = &output{producer: s.producer, codec: bytesCodec}
 	}
+	if !s.plan.ErrorSink.IsZero() {
+		s.errorSink = &errorSink{session: s}
+		options.Sink, options.System = s.errorSink, s.plan.Connector.Plugin.System
+		if s.plan.Connector.Plugin.Role() == "source" {
+			options.System = "kafka"
+		}
+	}
 	envelope, _ := s.env.Catalog.Find("JsonConverter", "converter") // every worker has it
 	if options.Envelope, err = connect.Open[connect.Converter](s.active, envelope, nil, connect.Task{}); err != nil {
 		return err
@@ -144,12 +156,15 @@ func (s *session) close() (fault *connect.TaskError) {
 		fault = s.input.close()
 	}
 	if s.sink != nil {
-		fault = s.keepFirst(fault, s.closePlugin(s.sink.Close))
+		fault = s.keepFirst(fault, s.closePlugin(s.plan.Connector, s.sink))
+	}
+	if s.errorSink != nil {
+		fault = s.keepFirst(fault, s.closePlugin(s.plan.ErrorSink, s.errorSink))
 	}
 	return fault
 }
 
-func (s *session) closePlugin(closePlugin func() error) *connect.TaskError {
-	at := siteOf(connect.StageClose, s.plan.Connector, "close")
-	return s.fault(at, s.call(s.alive, at, closeTimeout, func(context.Context) error { return closePlugin() }))
+func (s *session) closePlugin(part plan.Part, plugin io.Closer) *connect.TaskError {
+	at := siteOf(connect.StageClose, part, "close")
+	return s.fault(at, s.call(s.alive, at, closeTimeout, func(context.Context) error { return plugin.Close() }))
 }

@@ -31,32 +31,31 @@ type refusal struct {
 func (r *refusal) Error() string { return r.err.Error() }
 func (r *refusal) Unwrap() error { return r.err }
 
+// openKafka opens the output of the task's own records.
 func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
-	in, out, unchanged := s.plan.Converters, s.plan.Output, len(s.plan.Steps) == 0
-	o := &output{
-		producer: s.producer,
-		keepKey:  unchanged && out.Key.IsZero(), keepValue: unchanged && out.Value.IsZero(), keepHeaders: unchanged && out.Header.IsZero(),
-	}
-	or := func(named, fallback plan.Part) plan.Part {
-		if named.IsZero() {
-			return fallback
-		}
-		return named
-	}
-	var err error
-	o.codec, err = openCodec(s.active, plan.Converters{Key: or(out.Key, in.Key), Value: or(out.Value, in.Value), Header: or(out.Header, in.Header)}, "encode")
+	named, unchanged := s.plan.Output, len(s.plan.Steps) == 0
+	c, err := openCodec(s.active, named.Or(s.plan.Converters), "encode")
 	if err != nil {
 		return nil, err
+	}
+	o := &output{
+		producer: s.producer, codec: c,
+		keepKey: unchanged && named.Key.IsZero(), keepValue: unchanged && named.Value.IsZero(), keepHeaders: unchanged && named.Header.IsZero(),
 	}
 	if s.producesOutput = true; len(client) == 0 {
 		return o, nil
 	}
+	return o, o.connectTo(client, s.clientID("producer"))
+}
+
+// connectTo gives the output a producer of its own, for another cluster.
+func (o *output) connectTo(client map[string]string, clientID string) error {
 	settings, problems := kafka.ParseSettings(client)
 	if errs := (plan.Report{Problems: problems}).Errors(); len(errs) > 0 {
-		return nil, fmt.Errorf("the Kafka client's setting %s", errs[0])
+		return fmt.Errorf("the Kafka client's setting %s", errs[0])
 	}
-	o.producer, o.ownsProducer = kafka.NewProducer(settings.Named(s.clientID("producer")), &kafka.Watch{}), true
-	return o, nil
+	o.producer, o.ownsProducer = kafka.NewProducer(settings.Named(clientID), &kafka.Watch{}), true
+	return nil
 }
 
 func (o *output) Write(ctx context.Context, batch *connect.Batch) error {

@@ -49,6 +49,8 @@ type session struct {
 	store    connect.OffsetStore // the sink, if it keeps the offsets
 	atWrite  site
 
+	errorSink *errorSink // nil when there is none
+
 	active  context.Context // ends when the writer takes no more records or errands
 	retire  context.CancelFunc
 	errands chan errand

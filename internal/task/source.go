@@ -195,5 +195,5 @@ func (in *source) close() *connect.TaskError {
 	}
 	// The next task hears of the same positions as it opens, so a failure here loses nothing.
 	_ = in.call(in.alive, in.atPoll, closeTimeout, in.tellCommits)
-	return in.closePlugin(in.source.Close)
+	return in.closePlugin(in.plan.Connector, in.source)
 }

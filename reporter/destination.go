@@ -1,0 +1,76 @@
+package reporter
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A destination is a sink for dead letters, and the letters that it has not acknowledged.
+type destination struct {
+	sink    connect.Sink // nil when it is not configured
+	render  func(context.Context, *letter) connect.Record
+	shed    func(l *letter, refusal error) (again bool)
+	ordered bool
+	queue   []*letter
+}
+
+func (d *destination) add(f *Failure) {
+	if d.sink != nil {
+		d.queue = append(d.queue, &letter{failure: f})
+	}
+}
+
+func (d *destination) flush(ctx context.Context) error {
+	for len(d.queue) > 0 {
+		batch := connect.Batch{Records: make([]connect.Record, len(d.queue)), StopOnReject: d.ordered}
+		for i, l := range d.queue {
+			batch.Records[i] = d.render(ctx, l)
+		}
+		err := d.sink.Write(ctx, &batch)
+		if err == nil {
+			batch.Finish()
+		}
+		var unwritten []*letter
+		for i, l := range d.queue {
+			written, rejection := batch.Outcome(i)
+			if !written {
+				unwritten = append(unwritten, l)
+			}
+			if rejection != nil && err == nil && !d.shed(l, rejection) {
+				err = &connect.Error{
+					Type: connect.Classify(rejection).Type, Code: connect.Classify(rejection).Code,
+					Err: fmt.Errorf("the letter for %s was refused: %w", l.failure.where(), rejection),
+				}
+			}
+		}
+		if d.queue = unwritten; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Queued returns how many dead letters some destination has not acknowledged.
+func (r *Reporter) Queued() int { return max(len(r.topic.queue), len(r.sink.queue)) }
+
+// FlushTopic writes the DLQ topic's letters, in order. After an error those
+// that were not acknowledged stay queued.
+func (r *Reporter) FlushTopic(ctx context.Context) error {
+	for _, h := range r.loggers {
+		h.warnIfDue()
+	}
+	if err := r.topic.flush(ctx); err != nil {
+		return fmt.Errorf("write to DLQ topic %q: %w", r.config.Topic, err)
+	}
+	return nil
+}
+
+// FlushSink does the same for the error sink.
+func (r *Reporter) FlushSink(ctx context.Context) error {
+	if err := r.sink.flush(ctx); err != nil {
+		return fmt.Errorf("write to the error sink: %w", err)
+	}
+	return nil
+}
