@@ -48,6 +48,8 @@ type uniqueIndex struct {
 }
 
 type checkConstraint struct {
+	Name       string
+	Valid      bool // every stored row passes
 	Columns    []int
 	Expression string
 }

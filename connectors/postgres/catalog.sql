@@ -88,7 +88,8 @@ SELECT json_build_object(
         ) ORDER BY indexrelid)
         FROM pg_index WHERE indrelid = c.oid AND indisunique),
     'Checks', (
-        SELECT json_agg(json_build_object('Columns', conkey, 'Expression', pg_get_expr(conbin, conrelid)) ORDER BY oid)
+        SELECT json_agg(json_build_object(
+            'Name', conname, 'Valid', convalidated, 'Columns', conkey, 'Expression', pg_get_expr(conbin, conrelid)) ORDER BY oid)
         FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'),
     'ForeignKeys', (
         SELECT json_agg(json_build_object(

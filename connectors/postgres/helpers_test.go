@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/testenv"
@@ -95,6 +97,19 @@ func (db *database) proxied() (*testenv.Proxy, string) {
 	proxy := testenv.NewProxy(db.tb, u.Host)
 	u.Host = proxy.Addr
 	return proxy, "connection.url=" + u.String()
+}
+
+// redial replaces conn with one whose socket is wrapped.
+func redial(tb testing.TB, conn *pgx.Conn, wrap func(net.Conn) net.Conn) *pgx.Conn {
+	config := conn.Config()
+	hangUp(conn)
+	config.AfterNetConnect = func(_ context.Context, _ *pgconn.Config, socket net.Conn) (net.Conn, error) { return wrap(socket), nil }
+	wrapped, err := pgx.ConnectConfig(tb.Context(), config)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { hangUp(wrapped) })
+	return wrapped
 }
 
 // props upserts on id, unless settings, each key=value, say otherwise.

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
 	"math/big"
 	"math/rand/v2"
@@ -94,7 +93,7 @@ func serverCPU(conn *pgx.Conn) time.Duration {
 	return time.Duration(nanos)
 }
 
-var benchNote = strings.Repeat("n", 138)
+var benchNote = strings.Repeat("n", 140)
 
 func benchRecord(id int, customer, qty string) string {
 	return fmt.Sprintf(`{"id":%d,"customer":%s,"qty":%s,"amount":1234.56,"placed":"2026-01-02T03:04:05.654321Z","note":"%s"}`, id, customer, qty, benchNote)
@@ -170,18 +169,10 @@ type turnCounter struct {
 
 // redial replaces conn with one that is counted.
 func (c *turnCounter) redial(tb testing.TB, conn *pgx.Conn) *pgx.Conn {
-	config := conn.Config()
-	hangUp(conn)
-	config.DialFunc = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
-		c.Conn, err = new(net.Dialer).DialContext(ctx, network, address)
-		return c, err
-	}
-	counted, err := pgx.ConnectConfig(tb.Context(), config)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	tb.Cleanup(func() { hangUp(counted) })
-	return counted
+	return redial(tb, conn, func(socket net.Conn) net.Conn {
+		c.Conn = socket
+		return c
+	})
 }
 
 func (c *turnCounter) Write(p []byte) (int, error) {

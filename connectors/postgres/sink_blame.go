@@ -18,7 +18,6 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 	for i := range failures {
 		f := &failures[i]
 		r := rows[f.Row]
-		f.Severity = "ERROR"
 		meaning := conditionOf(f.Code)
 		if f.Reading > 0 {
 			c := r.shape.Columns[f.Reading-1]
@@ -44,6 +43,10 @@ func (w *write) suspectDefaults(ctx context.Context, s *shape, pg *pgconn.PgErro
 		case c.Default == "" && !c.Identity:
 		case pg.Code == codeNotNull && pg.ColumnName == c.Name && !s.RowsInteract:
 			return fatal(c, pg, "the column's default is null: correct it")
+		case !s.RowsInteract && slices.ContainsFunc(s.Checks, func(k checkConstraint) bool {
+			return k.Name == pg.ConstraintName && k.Valid && slices.Equal(k.Columns, only)
+		}):
+			return fatal(c, pg, "the column's default fails its check: correct it")
 		case pg.Code == codeUnique:
 			if c.sequenced() && slices.ContainsFunc(s.Uniques, func(u uniqueIndex) bool {
 				return u.Name == pg.ConstraintName && slices.Equal(u.Columns, only)

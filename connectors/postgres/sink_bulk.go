@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,12 +18,16 @@ const (
 	suspect = "cmax"
 )
 
-// applyInBulk writes rows of one shape and distinct identities in one
-// statement. With screen it holds back, and returns, those that look set to
-// break a constraint. That only nominates them: the server judges each later.
+// sliceRows is how many rows one execution of a bulk statement takes. The server
+// works on one slice while the next is sent, and needs no fresh memory for it.
+const sliceRows = 512
+
+// applyInBulk writes rows of one shape and distinct identities in one round
+// trip. With screen it holds back, and returns, those that look set to break a
+// constraint. That only nominates them: the server judges each later.
 func (w *write) applyInBulk(ctx context.Context, rows []row, screen bool) ([]row, error) {
 	s := rows[0].shape
-	ordinals, err := w.queryRows(ctx, s.bulkSQL(len(rows), screen), s.columns, rows)
+	ordinals, err := w.queryRows(ctx, s.bulkSQL(screen), s.columns, rows, sliceRows)
 	suspects := make([]row, len(ordinals))
 	for i, n := range ordinals {
 		suspects[i] = rows[n]
@@ -30,10 +35,41 @@ func (w *write) applyInBulk(ctx context.Context, rows []row, screen bool) ([]row
 	return suspects, err
 }
 
-// queryRows runs a query built on sourceSQL that returns integers. It is
-// planned anew each time, since the best join changes as a table grows.
-func (w *write) queryRows(ctx context.Context, sql string, columns []*column, rows []row) ([]int, error) {
-	params := make([][]byte, len(columns))
+// queryRows runs a query built on sourceSQL, for perSlice rows at a time, and
+// gathers the integers it returns.
+func (w *write) queryRows(ctx context.Context, sql string, columns []*column, rows []row, perSlice int) ([]int, error) {
+	values, err := w.pipeline(ctx, statement{sql, func(yield func([][]byte) bool) {
+		for first := 0; first < len(rows); first += perSlice {
+			if !yield(w.sourceParams(columns, rows[first:min(first+perSlice, len(rows))], first)) {
+				return
+			}
+		}
+	}})
+	numbers := make([]int, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		numbers[i], err = strconv.Atoi(string(values[i]))
+	}
+	return numbers, err
+}
+
+// sourceSQL selects rows, typed and named as the columns, from sourceParams.
+func sourceSQL(columns []*column) string {
+	var typed, raw strings.Builder
+	for i, c := range columns {
+		fmt.Fprintf(&raw, "unnest($%d::text[]) AS %s, ", i+3, c.quoted)
+		fmt.Fprintf(&typed, "%s::%s", c.quoted, c.castType())
+		if c.Collation != "" {
+			typed.WriteString(" COLLATE " + c.Collation)
+		}
+		typed.WriteString(" AS " + c.quoted + ", ")
+	}
+	return fmt.Sprintf("SELECT %s%s FROM (SELECT %sgenerate_series($1::int, $2::int) AS %[2]s) raw", &typed, ordinal, &raw)
+}
+
+// sourceParams returns the first and last ordinal, and a text array for each
+// column. They are good until the next call.
+func (w *write) sourceParams(columns []*column, rows []row, first int) [][]byte {
+	params := [][]byte{binary.BigEndian.AppendUint32(nil, uint32(first)), binary.BigEndian.AppendUint32(nil, uint32(first+len(rows)-1))}
 	w.buffer = w.buffer[:0]
 	for i, c := range columns {
 		start := len(w.buffer)
@@ -43,34 +79,9 @@ func (w *write) queryRows(ctx context.Context, sql string, columns []*column, ro
 			}
 			return rows[n].cell(c)
 		})
-		params[i] = w.buffer[start:]
+		params = append(params, w.buffer[start:])
 	}
-	result := w.conn.PgConn().ExecParams(ctx, sql, params, nil, []int16{pgtype.BinaryFormatCode}, nil).Read()
-	if result.Err != nil {
-		return nil, result.Err
-	}
-	numbers := make([]int, len(result.Rows))
-	for i, values := range result.Rows {
-		var err error
-		if numbers[i], err = strconv.Atoi(string(values[0])); err != nil {
-			return nil, err
-		}
-	}
-	return numbers, nil
-}
-
-// sourceSQL selects n rows, typed and named as the columns, from one text array for each.
-func sourceSQL(columns []*column, n int) string {
-	var typed, raw strings.Builder
-	for i, c := range columns {
-		fmt.Fprintf(&raw, "unnest($%d::text[]) AS %s, ", i+1, c.quoted)
-		fmt.Fprintf(&typed, "%s::%s", c.quoted, c.castType())
-		if c.Collation != "" {
-			typed.WriteString(" COLLATE " + c.Collation)
-		}
-		typed.WriteString(" AS " + c.quoted + ", ")
-	}
-	return fmt.Sprintf("SELECT %s%s FROM (SELECT %sgenerate_series(0, %d) AS %[2]s) raw", &typed, ordinal, &raw, n-1)
+	return params
 }
 
 func (s *shape) suitsBulk() bool {
@@ -79,8 +90,8 @@ func (s *shape) suitsBulk() bool {
 
 func fromSource(c *column) string { return "r." + c.quoted }
 
-func (s *shape) bulkSQL(n int, screen bool) string {
-	source, suspects := sourceSQL(s.columns, n), "SELECT 0 WHERE false"
+func (s *shape) bulkSQL(screen bool) string {
+	source, suspects := sourceSQL(s.columns), "SELECT 0 WHERE false"
 	sql := "WITH r AS (" + source + ")"
 	if signs := s.signsOfRefusal(); screen && len(signs) > 0 {
 		// OFFSET 0 keeps each cast from being repeated in every sign.
@@ -92,24 +103,24 @@ func (s *shape) bulkSQL(n int, screen bool) string {
 	sameKey := matches(s.key, fromSource)
 	insert := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %[2]s FROM r", s.Name, columnList(s.columns))
 	update := fmt.Sprintf("UPDATE %s t SET %s FROM r WHERE %s", s.Name, assignments(s.values, fromSource), sameKey)
-	var statement string
+	var change string
 	switch {
 	case s.mode == modeInsert:
-		statement = insert
+		change = insert
 	case s.mode == modeUpdate:
-		statement = update
+		change = update
 	case s.mode == modeDelete:
-		statement = fmt.Sprintf("DELETE FROM %s t USING r WHERE %s", s.Name, sameKey)
+		change = fmt.Sprintf("DELETE FROM %s t USING r WHERE %s", s.Name, sameKey)
 	case len(s.values) == 0:
-		statement = fmt.Sprintf("%s WHERE NOT %s", insert, s.storedSQL(s.key))
+		change = fmt.Sprintf("%s WHERE NOT %s", insert, s.storedSQL(s.key))
 	case s.suitsOnConflict():
-		statement = fmt.Sprintf("%s ON CONFLICT (%s) DO UPDATE SET %s", insert, columnList(s.key),
+		change = fmt.Sprintf("%s ON CONFLICT (%s) DO UPDATE SET %s", insert, columnList(s.key),
 			assignments(s.values, func(c *column) string { return "excluded." + c.quoted }))
 	default:
 		sql += fmt.Sprintf(", updated AS (%s RETURNING r.%s)", update, ordinal)
-		statement = fmt.Sprintf("%s WHERE %s NOT IN (SELECT * FROM updated)", insert, ordinal)
+		change = fmt.Sprintf("%s WHERE %s NOT IN (SELECT * FROM updated)", insert, ordinal)
 	}
-	return sql + ", written AS (" + statement + ") " + suspects
+	return sql + ", written AS (" + change + ") " + suspects
 }
 
 // suitsOnConflict reports whether ON CONFLICT can serve. It builds and checks a

@@ -53,7 +53,7 @@ func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn) error {
 		return missingTable(names[0])
 	}
 	// Without pk.fields, a key may yet come from the records.
-	if len(c.keyNames()) > 0 || len(tbl.Uniques) == 0 && c.Mode == modeUpsert {
+	if len(c.keyNames()) > 0 || len(tbl.Uniques) == 0 && !tbl.View && c.Mode == modeUpsert {
 		if _, err := newTarget(c, tbl, nil); err != nil {
 			return err
 		}

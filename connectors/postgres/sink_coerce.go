@@ -191,8 +191,11 @@ func coerceNumber(v connect.Value, t *dataType) (string, *misfit) {
 // and scale. Those near the edge are left to the server.
 func overflows(number string, modifier int) bool {
 	precision, scale := modifier>>16, modifier&0xFFFF
+	if scale > precision || len(number) <= precision-scale && !strings.ContainsAny(number, "eE") {
+		return false
+	}
 	f, _ := strconv.ParseFloat(number, 64) // infinite when out of range
-	return scale <= precision && math.Abs(f) > 1.000001*math.Pow10(precision-scale)
+	return math.Abs(f) > 1.000001*math.Pow10(precision-scale)
 }
 
 func coerceBool(v connect.Value, t *dataType) (string, *misfit) {

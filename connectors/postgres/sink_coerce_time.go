@@ -64,6 +64,9 @@ var isoLayouts = []string{
 }
 
 func parseISO(text string) (at time.Time, zoned, ok bool) {
+	if at, err := time.ParseInLocation(time.RFC3339, text, time.UTC); err == nil { // by far the most common
+		return at, true, true
+	}
 	text = strings.ToUpper(text)
 	if day := len(time.DateOnly); len(text) > day && text[day] == ' ' {
 		text = text[:day] + "T" + text[day+1:]

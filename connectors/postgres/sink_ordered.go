@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,19 +63,31 @@ func (w *write) runBlock(ctx context.Context, shapes []*shape, rows []row) ([]fa
 	w.buffer = appendArray(w.buffer[:0], pgtype.ByteaOID, len(cells), func(i int) cell { return cells[i] })
 	intArray := func(numbers []int) []byte { return []byte("{" + joinEach(numbers, ",", strconv.Itoa) + "}") }
 
-	var batch pgconn.Batch
-	batch.ExecParams(`SELECT set_config('connectd.shapes', $1, true) || set_config('connectd.starts', $2, true) IS NULL,
-		set_config('connectd.cells', $3::bytea[]::text, true) IS NULL`,
-		[][]byte{intArray(shapeOf), intArray(starts), w.buffer}, nil,
-		[]int16{pgtype.TextFormatCode, pgtype.TextFormatCode, pgtype.BinaryFormatCode}, nil)
-	batch.ExecParams("DO "+quoteLiteral(w.blockSQL(shapes)), nil, nil, nil, nil)
-	batch.ExecParams("SELECT current_setting('connectd.failures')", nil, nil, nil, nil)
-	results, err := w.conn.PgConn().ExecBatch(ctx, &batch).ReadAll()
+	values, err := w.pipeline(ctx,
+		once(`SELECT set_config('connectd.shapes', $1, true) || set_config('connectd.starts', $2, true) IS NULL,
+			set_config('connectd.cells', $3::bytea[]::text, true) IS NULL`, intArray(shapeOf), intArray(starts), w.buffer),
+		once("DO "+quoteLiteral(w.blockSQL(shapes))),
+		once("SELECT unnest(current_setting('connectd.failures')::text[])"))
 	if err != nil {
 		return nil, err
 	}
-	var failures []failure
-	return failures, json.Unmarshal(results[len(results)-1].Rows[0][0], &failures)
+	return parseFailures(values[1:])
+}
+
+// parseFailures reads the flat list that the block makes.
+func parseFailures(values [][]byte) ([]failure, error) {
+	const parts = 7
+	failures := make([]failure, 0, len(values)/parts)
+	for v := range slices.Chunk(values, parts) {
+		row, errRow := strconv.Atoi(string(v[0]))
+		reading, errReading := strconv.Atoi(string(v[1]))
+		if err := errors.Join(errRow, errReading); err != nil {
+			return nil, err
+		}
+		failures = append(failures, failure{Row: row, Reading: reading, PgError: pgconn.PgError{Severity: "ERROR",
+			Code: string(v[2]), Message: string(v[3]), Detail: string(v[4]), ColumnName: string(v[5]), ConstraintName: string(v[6])}})
+	}
+	return failures, nil
 }
 
 func blockFailed(shapes []*shape, err error) error {
@@ -95,7 +106,7 @@ func blockFailed(shapes []*shape, err error) error {
 	return classified
 }
 
-// blamesRow is a pattern for the SQLSTATEs that are a row's fault.
+// blamesRow is the condition that a SQLSTATE is a row's fault.
 var blamesRow = func() string {
 	var blamed, excused []string
 	for code, meaning := range conditions {
@@ -107,15 +118,15 @@ var blamesRow = func() string {
 	}
 	slices.Sort(blamed)
 	slices.Sort(excused)
-	return quoteLiteral("^(?!" + strings.Join(excused, "|") + ")(?:" + strings.Join(blamed, "|") + ")")
+	return fmt.Sprintf("ARRAY[SQLSTATE, left(SQLSTATE, 2)] && '{%s}' AND SQLSTATE <> ALL ('{%s}')", strings.Join(blamed, ","), strings.Join(excused, ","))
 }()
 
 func (w *write) blockSQL(shapes []*shape) string {
-	dispatch := func(statement func(*shape) string) string {
+	dispatch := func(branch func(*shape) string) string {
 		var sql strings.Builder
 		sql.WriteString("IF false THEN")
 		for i, s := range shapes {
-			fmt.Fprintf(&sql, "\nELSIF shapes[i] = %d THEN %s", i, statement(s))
+			fmt.Fprintf(&sql, "\nELSIF shapes[i] = %d THEN %s", i, branch(s))
 		}
 		return sql.String() + "\nEND IF;"
 	}

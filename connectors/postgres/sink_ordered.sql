@@ -10,7 +10,9 @@ DECLARE
     latest int;
     retried int := 0;
     reading int := 0; -- the place of the column whose text is being read
-    failures json[] := '{}';
+    misread int;
+    failures text[] := '{}';
+    part text;
     code text; message text; detail text; column_name text; constraint_name text;
 BEGIN
     WHILE resume <= cardinality(shapes) LOOP
@@ -22,30 +24,28 @@ BEGIN
             EXIT;
         EXCEPTION WHEN OTHERS THEN
             -- Some types report bad input as a syntax error or an internal one.
-            IF NOT (SQLSTATE ~ {{blames}} OR reading > 0 AND SQLSTATE IN ('42601', 'XX000')) THEN
+            IF NOT ({{blames}} OR reading > 0 AND SQLSTATE IN ('42601', 'XX000')) THEN
                 RAISE;
             END IF;
             GET STACKED DIAGNOSTICS code = RETURNED_SQLSTATE, message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
                 column_name = COLUMN_NAME, constraint_name = CONSTRAINT_NAME;
         END;
-        DECLARE
-            failure json := json_build_object('Row', latest - 1, 'Reading', reading, 'Code', code, 'Message', message,
-                'Detail', detail, 'ColumnName', column_name, 'ConstraintName', constraint_name);
-        BEGIN
-            reading := 0;
-            FOR i IN resume .. latest - 1 LOOP
-                {{apply}}
-            END LOOP;
-            resume := latest + 1;
-            IF code IN ('23505', '23P01') THEN
-                DECLARE
-                    i int := latest;
-                BEGIN
-                    {{conflict}}
-                END;
-            END IF;
-            failures := array_append(failures, failure);
-        END;
+        misread := reading;
+        reading := 0;
+        FOR i IN resume .. latest - 1 LOOP
+            {{apply}}
+        END LOOP;
+        resume := latest + 1;
+        IF code IN ('23505', '23P01') THEN
+            DECLARE
+                i int := latest;
+            BEGIN
+                {{conflict}}
+            END;
+        END IF;
+        FOREACH part IN ARRAY ARRAY[(latest - 1)::text, misread::text, code, message, detail, column_name, constraint_name] LOOP
+            failures := array_append(failures, part);
+        END LOOP;
     END LOOP;
-    PERFORM set_config('connectd.failures', array_to_json(failures)::text, true);
+    PERFORM set_config('connectd.failures', failures::text, true);
 END

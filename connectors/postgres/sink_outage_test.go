@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -31,7 +33,7 @@ func TestFaultsOfTheDatabaseBlameNoRecord(t *testing.T) {
 		{"spent sequence", "ALTER SEQUENCE t_n_seq MAXVALUE 500", "ALTER SEQUENCE t_n_seq NO MAXVALUE", connect.KindFatal, []string{"2200H"}},
 		{"sequence wider than its column", "ALTER SEQUENCE t_n_seq AS bigint RESTART 2147483600", "ALTER TABLE t ALTER n TYPE bigint",
 			connect.KindFatal, []string{"22003", `"n"`}},
-		{"sequence behind the rows", "ALTER TABLE t ADD UNIQUE (n); INSERT INTO t (id, n) VALUES (0, 5)", "DELETE FROM t", connect.KindFatal, []string{"23505", "setval"}},
+		{"sequence behind the rows", "ALTER TABLE t ADD UNIQUE (n); INSERT INTO t (id, n) SELECT -n, n FROM generate_series(1, 50) n", "DELETE FROM t", connect.KindFatal, []string{"23505", "setval"}},
 		{"default too long", "ALTER TABLE t ALTER code SET DEFAULT current_user", "ALTER TABLE t ALTER code SET DEFAULT ''", connect.KindFatal, []string{"22001", `"code"`}},
 		{"default null", "ALTER TABLE t ALTER code SET DEFAULT current_setting('no.such', true)", "ALTER TABLE t ALTER code SET DEFAULT ''", connect.KindFatal, []string{"23502", `"code"`}},
 		{"default fails a check", "ALTER TABLE t ADD CHECK (code <> 'new')", "ALTER TABLE t ALTER code SET DEFAULT ''", connect.KindFatal, []string{"23514", `"code"`}},
@@ -104,4 +106,44 @@ func TestCancelFreesTheServer(t *testing.T) {
 	testenv.Eventually(t, "the sink's session to end", func() bool {
 		return db.query("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'connectd'") == "0"
 	})
+}
+
+// A pausingSocket stops in the middle of each large write, as a frozen worker might.
+type pausingSocket struct {
+	net.Conn
+	paused func()
+}
+
+func (s pausingSocket) Write(p []byte) (int, error) {
+	if len(p) < 8<<10 {
+		return s.Conn.Write(p)
+	}
+	n, err := s.Conn.Write(p[:len(p)/2])
+	if err != nil {
+		return n, err
+	}
+	s.paused()
+	rest, err := s.Conn.Write(p[n:])
+	return n + rest, err
+}
+
+// Only a session that is "idle in transaction" is ended by the timeout.
+func TestWorkerFrozenMidwayLooksIdle(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, ordersTable+"CREATE TABLE ordered (id int PRIMARY KEY, qty int, u int UNIQUE)")
+	s, pauses := db.sink().(*sink), 0
+	s.conn = redial(t, s.conn, func(socket net.Conn) net.Conn {
+		return pausingSocket{socket, func() {
+			pauses++
+			testenv.Eventually(t, "the session to be idle", func() bool {
+				return db.query(fmt.Sprint("SELECT state, wait_event FROM pg_stat_activity WHERE pid = ", s.conn.PgConn().PID())) == "idle in transaction|ClientRead"
+			})
+		}}
+	})
+	lines := numbered(1e6, 2*sliceRows, `{"id":#,"qty":#}`)
+	mustWrite(t, s, batchOf(lines...))
+	mustWrite(t, s, onTopic("ordered", batchOf(lines...)))
+	if pauses < 3 {
+		t.Errorf("the socket paused %d times, want once for each of two slices and one block", pauses)
+	}
 }

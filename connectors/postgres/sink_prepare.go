@@ -50,7 +50,9 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 		}
 		w.targets[record.Topic] = t
 	}
-	w.used[t.Name] = t
+	if t != w.latest {
+		w.used[t.Name], w.latest = t, t
+	}
 
 	r, unknown, rejection := t.rowOf(ch)
 	if len(unknown) == 0 {

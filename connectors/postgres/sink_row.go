@@ -13,6 +13,8 @@ type row struct {
 	cells []cell // for shape.columns
 }
 
+const spareCells = 1024
+
 // Where a cell came from. The key wins over the value.
 const (
 	fromNowhere byte = iota
@@ -26,8 +28,8 @@ func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *co
 	if rejection := t.setKey(ch.key); rejection != nil {
 		return r, nil, rejection
 	}
-	for _, f := range ch.fields {
-		c := t.column(t.config.fold(f.Name))
+	for i, f := range ch.fields {
+		c := t.columnAt(i, f.Name)
 		switch {
 		case !t.config.whitelisted(f.Name) && !slices.Contains(t.key, c):
 		case c == nil:
@@ -52,7 +54,11 @@ func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *co
 		mode = modeDelete
 	}
 	r.shape = t.shapeOf(mode)
-	r.cells = make([]cell, len(r.shape.columns))
+	n := len(r.shape.columns)
+	if len(t.spare) < n {
+		t.spare = make([]cell, max(n, spareCells))
+	}
+	r.cells, t.spare = t.spare[:n:n], t.spare[n:]
 	for i, c := range r.shape.columns {
 		r.cells[i] = t.cells[c.place]
 	}

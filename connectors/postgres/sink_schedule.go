@@ -145,8 +145,8 @@ func (w *write) identify(ctx context.Context, t *target, rows []row) ([]string, 
 	if !slices.ContainsFunc(t.identity, hasManySpellings) {
 		return identities, nil
 	}
-	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + sourceSQL(t.identity, len(rows)) + ") r ORDER BY " + ordinal
-	ranks, err := w.queryRows(ctx, sql, t.identity, rows)
+	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + sourceSQL(t.identity) + ") r ORDER BY " + ordinal
+	ranks, err := w.queryRows(ctx, sql, t.identity, rows, len(rows))
 	for i, rank := range ranks {
 		if identities[i] != "" {
 			identities[i] = strconv.Itoa(rank)

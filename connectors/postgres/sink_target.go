@@ -18,8 +18,26 @@ type target struct {
 	ordered  bool
 
 	shapes map[string]*shape
-	cells  []cell // scratch, by column
-	source []byte // scratch, by column: where its cell came from
+	cells  []cell        // scratch, by column
+	source []byte        // scratch, by column: where its cell came from
+	spare  []cell        // for rows to come, so that one allocation serves many
+	recent []fieldColumn // the last record's, since most records have the same fields
+}
+
+type fieldColumn struct {
+	field  string
+	column *column
+}
+
+// columnAt finds the column for the field at a place in its record.
+func (t *target) columnAt(place int, field string) *column {
+	if place == len(t.recent) {
+		t.recent = append(t.recent, fieldColumn{})
+	}
+	if recent := &t.recent[place]; recent.field != field {
+		*recent = fieldColumn{field, t.column(t.config.fold(field))}
+	}
+	return t.recent[place].column
 }
 
 // newTarget takes the key from the config, else from the table, else from the
@@ -66,7 +84,7 @@ func (t *target) impliedKey(firstKey []connect.Field) []*column {
 		own = nil
 	}
 	primary := slices.IndexFunc(t.Uniques, func(u uniqueIndex) bool { return u.Primary })
-	if _, unique := t.uniqueOn(own); unique || primary < 0 {
+	if _, unique := t.uniqueOn(own); unique && t.config.KeyMode == keyRecord || primary < 0 {
 		return own
 	}
 	return t.numbered(t.Uniques[primary].Columns)

@@ -27,6 +27,7 @@ type write struct {
 	// Of the current attempt:
 	rejections map[int]*connect.Error
 	used       map[string]*target // by name
+	latest     *target            // the last one put in used
 	suspected  map[string]bool    // tables for which screening held rows back
 }
 
@@ -65,6 +66,7 @@ func (w *write) run(ctx context.Context) error {
 
 func (w *write) attempt(ctx context.Context) error {
 	w.rejections, w.used, w.suspected = map[int]*connect.Error{}, map[string]*target{}, map[string]bool{}
+	w.latest = nil
 	rows, err := w.prepareRows(ctx)
 	if err != nil {
 		return err
