@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -33,11 +34,11 @@ func ParseJSON(data []byte) (Value, error) {
 		}
 		return v, nil
 	}
-	return Value{}, describeJSONError(err)
+	return Value{}, describeJSONError(data, err)
 }
 
 // describeJSONError words err anew, because the decoder's own text quotes the input.
-func describeJSONError(err error) error {
+func describeJSONError(data []byte, err error) error {
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	var message string
 	switch {
@@ -45,6 +46,8 @@ func describeJSONError(err error) error {
 		message = "invalid JSON: the input is empty"
 	case !isSyntax:
 		return err
+	case !utf8.Valid(data):
+		message = fmt.Sprintf("invalid JSON: the input is not UTF-8 text; reading stopped at byte %d", syntax.ByteOffset)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		message = fmt.Sprintf("invalid JSON: the input ends early, at byte %d", syntax.ByteOffset)
 	case errors.Is(err, jsontext.ErrDuplicateName):
