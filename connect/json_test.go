@@ -33,7 +33,7 @@ func TestParseJSONRefusesWithoutQuoting(t *testing.T) {
 		{`{"canary":x}`, "at byte 10"},
 		{`["canary",]`, "invalid JSON at byte"},
 		{`1 canary`, "more follows the value, at byte 2"},
-		{"\"canary\xff\"", "invalid JSON at byte"},
+		{"\"canary\xff\"", "not UTF-8"},
 		{`"canary\ud800 "`, "invalid JSON"},
 		{`1e999999999`, "digits"},
 		{nested(257), "nested over 256"},
