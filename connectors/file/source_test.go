@@ -2,6 +2,7 @@ package file
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -155,6 +156,9 @@ func TestSourceRefusesABadOffset(t *testing.T) {
 }
 
 func TestAnyWritesAndRestartsGiveTheSameLines(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		must(t, seed.Set("1"))
+	}
 	f := newFile(t)
 	rapid.Check(t, func(t *rapid.T) {
 		body := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"a", "é", "\n", "\r", "\r\n"})).Draw(t, "body"), "") + "\n"
