@@ -30,6 +30,7 @@ type config struct {
 	Topic   string            `key:"kafka.topic" default:"${topic}" doc:"The topic to write to. ${topic} stands for the record's topic after transforms."`
 	Brokers string            `key:"kafka.bootstrap.servers" doc:"Another cluster to write to, at least once. It inherits no setting of the worker's."`
 	Client  map[string]string `key:"kafka.<setting>" doc:"A Kafka client setting for that cluster."`
+	kafka.Allowances
 
 	KeyConverter    string `key:"output.key.converter" doc:"The converter of the keys that are written; key.converter unless set. Its settings follow as output.key.converter.SETTING."`
 	ValueConverter  string `key:"output.value.converter" doc:"The converter of the values that are written, likewise."`
@@ -59,7 +60,7 @@ func (c config) Validate() []connect.Problem {
 		}
 	}
 	_, ofClient := kafka.ParseSettings(c.otherCluster())
-	for _, problem := range ofClient {
+	for _, problem := range append(ofClient, c.Problems(c.Client)...) {
 		problem.Key = "kafka." + problem.Key
 		problems = append(problems, problem)
 	}

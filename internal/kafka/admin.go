@@ -21,7 +21,7 @@ type Admin struct {
 
 // NewAdmin returns an Admin, which connects on first use.
 func NewAdmin(s Settings) *Admin {
-	transport := &kafkago.Transport{ClientID: s.clientID()}
+	transport := s.NewTransport()
 	return &Admin{
 		client:    &kafkago.Client{Addr: kafkago.TCP(s.Brokers...), Timeout: s.RequestTimeout, Transport: transport},
 		transport: transport,

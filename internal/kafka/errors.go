@@ -3,9 +3,11 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
+	"strings"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,9 +22,15 @@ var (
 		kerr.RebalanceInProgress, kerr.ConcurrentTransactions, kerr.BrokerNotAvailable,
 		kerr.TransactionAbortable, kerr.OperationNotAttempted,
 	}
-	authCodes = []*kerr.Error{
-		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
-		kerr.TransactionalIDAuthorizationFailed, kerr.SaslAuthenticationFailed,
+	// What to do about each refusal of a login or of a right.
+	authAdvice = map[*kerr.Error]string{
+		kerr.TopicAuthorizationFailed:           "an ACL is missing: allow the client's principal Read on the topic to consume it, Write to produce to it, or Create to create it",
+		kerr.GroupAuthorizationFailed:           "an ACL is missing: allow the client's principal Read on the group, or Delete to remove its offsets",
+		kerr.TransactionalIDAuthorizationFailed: "an ACL is missing: allow the client's principal Write on the transactional id",
+		kerr.ClusterAuthorizationFailed:         "an ACL is missing on the cluster: for a producer, allow its principal IdempotentWrite or set enable.idempotence=false",
+		kerr.SaslAuthenticationFailed:           "check the credentials in sasl.jaas.config, and that the broker has them for this sasl.mechanism",
+		kerr.UnsupportedSaslMechanism:           "set sasl.mechanism to one that the broker's listener enables",
+		kerr.IllegalSaslState:                   "the broker's listener takes no SASL: use the port of one that does, or change security.protocol",
 	}
 	fencedCodes = []*kerr.Error{
 		kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.InvalidProducerIDMapping,
@@ -44,12 +52,17 @@ func Classify(err error) error {
 	switch {
 	case code.Retriable || slices.Contains(transientCodes, code):
 		marked.Kind = connect.KindTransient
-	case slices.Contains(authCodes, code):
-		marked.Type = connect.ErrorAuth
+	case authAdvice[code] != "":
+		marked.Type, marked.Message = connect.ErrorAuth, strings.TrimSuffix(err.Error(), ".")+"; "+authAdvice[code]
 	case slices.Contains(fencedCodes, code):
 		marked.Message, marked.Err = err.Error(), errors.Join(err, connect.ErrFenced)
 	}
 	return marked
+}
+
+// authFailure is fatal. It wraps no cause, since the clients retry whatever holds a network error.
+func authFailure(format string, args ...any) error {
+	return &connect.Error{Type: connect.ErrorAuth, Message: fmt.Sprintf(format, args...)}
 }
 
 // codeOf returns the broker's error code in err, or nil.
@@ -63,13 +76,13 @@ func codeOf(err error) *kerr.Error {
 
 func classifyTransport(err error) error {
 	_, isNet := errors.AsType[net.Error](err)
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, earlyEOF := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	switch {
 	case isNet, errors.Is(err, context.DeadlineExceeded):
 		return connect.Transient(err)
 	case errors.Is(err, kgo.ErrRecordTimeout):
 		return &connect.Error{Kind: connect.KindTransient, Type: connect.ErrorTimeout, Err: err}
-	case hungUp, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe),
+	case earlyEOF, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe),
 		errors.Is(err, kgo.ErrRecordRetries), kgo.IsRetryableBrokerErr(err):
 		return &connect.Error{Kind: connect.KindTransient, Type: connect.ErrorConnection, Err: err}
 	}

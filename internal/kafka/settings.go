@@ -10,24 +10,31 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/keystore"
 )
 
 // Connection is how to reach a cluster. Every client of a worker inherits the
-// worker's.
+// worker's, as [Layer] says.
 type Connection struct {
 	Brokers        []string      `key:"bootstrap.servers" default:"localhost:9092" doc:"Kafka brokers to start from, as host:port."`
-	Protocol       string        `key:"security.protocol" default:"PLAINTEXT" oneof:"PLAINTEXT" doc:"How to talk to the brokers."`
+	Protocol       string        `key:"security.protocol" default:"PLAINTEXT" oneof:"PLAINTEXT,SSL,SASL_PLAINTEXT,SASL_SSL" doc:"How to talk to the brokers."`
 	ClientID       string        `key:"client.id" doc:"The name that brokers log and apply quotas to."`
 	Rack           string        `key:"client.rack" doc:"The client's rack, for fetching from a near replica."`
 	RequestTimeout time.Duration `key:"request.timeout.ms" default:"30000" min:"1000" max:"600000" doc:"Deadline of one request to a broker."`
 	MetadataMaxAge time.Duration `key:"metadata.max.age.ms" default:"30000" min:"500" max:"3600000" doc:"How soon new partitions, and new topics that match topics.regex, are found."`
+
+	keystore.Config
+	SASL
 }
 
 // Settings are the keys of a Java Kafka client that connectd knows.
+// [ParseSettings] makes them.
 type Settings struct {
 	Connection
+	mechanism sasl.Mechanism // nil without SASL; copies share its token
 
 	Group             string        `key:"group.id" doc:"A sink's consumer group; connect-NAME unless set."`
 	OffsetReset       string        `key:"auto.offset.reset" default:"earliest" oneof:"earliest,latest,none" doc:"Where a sink starts in a partition that has no committed offset."`
@@ -52,7 +59,7 @@ type Settings struct {
 
 // ParseSettings reads a client's keys, given with no prefix.
 func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
-	s, problems := connect.ParseConfig[Settings](props)
+	s, problems := connect.ParseConfig[Settings](keystore.KeepEmpty(props))
 	for i, broker := range s.Brokers {
 		// Java takes a listener's name in front, as in PLAINTEXT://host:9092.
 		if _, address, ok := strings.Cut(broker, "://"); ok {
@@ -63,6 +70,14 @@ func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
 			break
 		}
 	}
+	if s.usesTLS() {
+		problems = append(problems, s.Problems()...)
+	}
+	if s.usesSASL() {
+		var ofLogin []connect.Problem
+		s.mechanism, ofLogin = s.login()
+		problems = append(problems, ofLogin...)
+	}
 	return s, problems
 }
 
@@ -71,12 +86,16 @@ func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
 func (s Settings) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
 		kgo.SeedBrokers(s.Brokers...),
+		kgo.Dialer(s.dial),
 		kgo.ClientID(s.clientID()),
 		kgo.Rack(s.Rack),
 		kgo.RequestTimeoutOverhead(s.RequestTimeout),
 		kgo.MetadataMaxAge(s.MetadataMaxAge),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.DisableClientMetrics(),
+	}
+	if s.mechanism != nil {
+		base = append(base, kgo.SASL(s.mechanism))
 	}
 	return kgo.NewClient(append(base, opts...)...)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // silence is how long all brokers must be quiet before one failure means an outage.
@@ -25,13 +26,15 @@ type Watch struct {
 // OnBrokerConnect implements a hook of franz-go.
 func (w *Watch) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err != nil {
-		w.note(err)
+		w.note(Classify(err))
 	}
 }
 
 // OnBrokerRead implements a hook of franz-go.
-func (w *Watch) OnBrokerRead(_ kgo.BrokerMetadata, _ int16, _ int, _, _ time.Duration, err error) {
-	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+func (w *Watch) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	// A broker answers these even to a client that it then turns away.
+	opening := key == kmsg.ApiVersions.Int16() || key == kmsg.SASLHandshake.Int16() || key == kmsg.SASLAuthenticate.Int16()
+	if err == nil && !opening || errors.Is(err, os.ErrDeadlineExceeded) {
 		w.note(err)
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"crypto"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/des" //nolint:gosec // reads keys that exist
+	"crypto/des"
 	"crypto/pbkdf2"
-	"crypto/sha1" //nolint:gosec // likewise
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/x509"
@@ -85,7 +85,7 @@ func decryptPKCS8(der []byte, password string) (crypto.PrivateKey, error) {
 func schemeCipher(scheme pkix.AlgorithmIdentifier, password string) (block cipher.Block, iv []byte, err error) {
 	var d derivation
 	if scheme.Algorithm.String() == oidSHA1And3DES && d.read(scheme) {
-		block, err = des.NewTripleDESCipher(d.pkcs12(password, 1, 24)) //nolint:gosec // as above
+		block, err = des.NewTripleDESCipher(d.pkcs12(password, 1, 24))
 		return block, d.pkcs12(password, 2, des.BlockSize), err
 	}
 	var pbes2 struct{ Derivation, Cipher pkix.AlgorithmIdentifier }
@@ -117,9 +117,9 @@ func (d *derivation) pkcs12(password string, purpose byte, size int) []byte {
 	}
 	input := slices.Concat(toBlocks(d.Salt), toBlocks(wide))
 	for len(derived) < size {
-		digest := sha1.Sum(slices.Concat(toBlocks([]byte{purpose}), input)) //nolint:gosec // as above
+		digest := sha1.Sum(slices.Concat(toBlocks([]byte{purpose}), input))
 		for range d.Iterations - 1 {
-			digest = sha1.Sum(digest[:]) //nolint:gosec // as above
+			digest = sha1.Sum(digest[:])
 		}
 		derived = append(derived, digest[:]...)
 		addend := toBlocks(digest[:])

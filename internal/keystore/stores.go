@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
-	"crypto/sha1" //nolint:gosec // the JKS format's own digest
+	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -40,7 +40,7 @@ func (c Config) trusted() (*x509.CertPool, error) {
 	case c.TrustLocation != "":
 		store, err = readStore(c.TrustLocation, string(c.TrustPassword), nil)
 	default:
-		return nil, nil //nolint:nilnil // crypto/tls takes nil for the system's roots
+		return nil, nil
 	}
 	switch {
 	case errors.Is(err, errStorePassword):
@@ -142,7 +142,7 @@ func decodePKCS12(data []byte, password string, wantKey bool) (contents, error) 
 func decodeJKS(data []byte, password string, keyPassword *string) (contents, error) {
 	if body := data[:max(0, len(data)-sha1.Size)]; password == "" {
 		// Java skips the integrity check when there is no password. The library cannot, so it gets a digest that fits.
-		digest := sha1.Sum(slices.Concat([]byte("Mighty Aphrodite"), body)) //nolint:gosec // as above
+		digest := sha1.Sum(slices.Concat([]byte("Mighty Aphrodite"), body))
 		data = slices.Concat(body, digest[:])
 	}
 	store := jks.New(jks.WithOrderedAliases(), jks.WithCaseExactAliases())

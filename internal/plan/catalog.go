@@ -17,6 +17,7 @@ type Catalog struct {
 	plugins []connect.Plugin
 	props   map[string]string
 	worker  workerConfig
+	policy  overridePolicy
 	kafka   kafka.Settings
 }
 
@@ -24,7 +25,7 @@ type Catalog struct {
 func NewCatalog(plugins []connect.Plugin, worker map[string]string) (*Catalog, []connect.Problem) {
 	c := &Catalog{plugins: plugins, props: maps.Clone(worker)}
 	b := builder{catalog: c}
-	c.worker = parse[workerConfig](&b, worker)
+	c.worker, c.policy = parse[workerConfig](&b, worker), parse[overridePolicy](&b, worker)
 	var problems []connect.Problem
 	c.kafka, problems = kafka.ParseSettings(c.connection())
 	b.problems = append(b.problems, problems...)
@@ -45,7 +46,7 @@ func NewCatalog(plugins []connect.Plugin, worker map[string]string) (*Catalog, [
 
 // WorkerKeys lists the keys of a worker's config that concern its tasks.
 func WorkerKeys(plugins []connect.Plugin) []connect.Key {
-	keys := slices.Concat(connect.KeysOf[kafka.Connection](), connect.KeysOf[workerConfig]())
+	keys := slices.Concat(connect.KeysOf[kafka.Connection](), connect.KeysOf[workerConfig](), connect.KeysOf[overridePolicy]())
 	for _, p := range plugins {
 		for _, k := range p.Keys() {
 			if k.Worker && !declares(keys, k.Name) {

@@ -1,27 +1,55 @@
 package plan
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 )
 
-// overridden returns the settings of a connector's "consumer", "producer" or "admin" client.
-func (b *builder) overridden(client string, overrides map[string]string) kafka.Settings {
-	return b.client(client+".override.", overrides, layered(b.catalog.connection(), within(b.catalog.props, client+".")))
+// overridePolicy is what a worker lets connectors do to their Kafka clients.
+type overridePolicy struct {
+	Name      string   `key:"connector.client.config.override.policy" default:"All" oneof:"All,None,Principal,Allowlist" doc:"Which client settings a connector may override. Principal is security.protocol, sasl.mechanism and sasl.jaas.config."`
+	Allowlist []string `key:"connector.client.config.override.allowlist" doc:"The settings that Allowlist allows, with no prefix."`
+	kafka.Allowances
 }
 
-// client lays own over inherited, and reports the problems of own alone: the
+func (p overridePolicy) allows(setting string) bool {
+	allowed := map[string][]string{"Principal": {"security.protocol", "sasl.mechanism", "sasl.jaas.config"}, "Allowlist": p.Allowlist}
+	return p.Name == "All" || slices.Contains(allowed[p.Name], setting)
+}
+
+// overridden returns the settings of a connector's "consumer", "producer" or "admin" client.
+func (b *builder) overridden(client string, overrides map[string]string) kafka.Settings {
+	prefix, policy := client+".override.", b.catalog.policy
+	for _, setting := range slices.Sorted(maps.Keys(overrides)) {
+		if !policy.allows(setting) {
+			b.refuse(prefix+setting, "is not allowed by the worker's connector.client.config.override.policy, %s; remove it, or change the policy", policy.Name)
+		}
+	}
+	b.nest(prefix, nil, policy.Problems(overrides))
+	return b.client(prefix, overrides, kafka.Layer(b.catalog.connection(), within(b.catalog.props, client+".")))
+}
+
+// client lays own over inherited, and reports the problems that own causes: the
 // others were reported where they were set.
 func (b *builder) client(prefix string, own, inherited map[string]string) kafka.Settings {
-	settings, problems := kafka.ParseSettings(layered(inherited, own))
+	merged := kafka.Layer(inherited, own)
+	settings, problems := kafka.ParseSettings(merged)
 	for _, unknown := range UnknownKeys(own, connect.KeysOf[kafka.Settings]()) {
 		unknown.Warning = true // Java's clients have many more keys, some a letter apart
 		problems = append(problems, unknown)
 	}
+	_, reported := kafka.ParseSettings(inherited)
 	for _, problem := range problems {
-		if _, set := own[problem.Key]; set {
-			b.nest(prefix, nil, []connect.Problem{problem})
+		if _, set := own[problem.Key]; !set && slices.Contains(reported, problem) {
+			continue
 		}
+		if _, kept := merged[problem.Key]; !kept && inherited[problem.Key] != "" {
+			problem.Message += " (the worker's is not inherited by a client that changes the brokers, or how it reaches them or logs in)"
+		}
+		b.nest(prefix, nil, []connect.Problem{problem})
 	}
 	return settings
 }

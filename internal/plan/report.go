@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
 )
 
 // A Report is all that can be said of a connector's config.
@@ -54,7 +55,7 @@ func (c *Catalog) report(props map[string]string) (Report, *Plan) {
 		}
 	}
 	slices.SortStableFunc(b.problems, func(x, y connect.Problem) int { return strings.Compare(x.Key, y.Key) })
-	return Report{Plugin: p.Connector.Plugin, Keys: b.keys, Problems: slices.Compact(b.problems), Guarantee: p.promise()}, p
+	return Report{Plugin: p.Connector.Plugin, Keys: append(kafka.SecretKeys(props), b.keys...), Problems: slices.Compact(b.problems), Guarantee: p.promise()}, p
 }
 
 func (p *Plan) promise() string {

@@ -1,0 +1,118 @@
+package kafka
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// The keys of each kind of credential. A name that ends in a dot is a prefix.
+var (
+	loginKeys    = []string{jaasKey, oauthIDKey, oauthSecretKey}
+	keystoreKeys = []string{"ssl.keystore.", "ssl.key.password"}
+	trustKeys    = []string{"ssl.truststore."}
+)
+
+// withheld says which inherited keys a layer loses by changing others.
+var withheld = []struct{ changed, lost []string }{
+	// Credentials go only where, and only as safely as, the layer that set them meant.
+	{
+		[]string{"bootstrap.servers", "security.protocol", "ssl.endpoint.identification.algorithm", "ssl.truststore.location", "ssl.truststore.certificates"},
+		slices.Concat(loginKeys, keystoreKeys, []string{tokenURLKey}),
+	},
+	// One identity is never made of two layers' parts.
+	{append([]string{mechanismKey, tokenURLKey, "sasl.oauthbearer.scope"}, loginKeys...), loginKeys},
+	{[]string{"ssl.keystore.location", "ssl.keystore.key"}, keystoreKeys},
+	{[]string{"ssl.truststore.location", "ssl.truststore.certificates"}, trustKeys},
+}
+
+// Layer lays a client's own keys over those that it inherits, less the
+// credentials that were not meant for what it changes.
+func Layer(inherited, own map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, inherited)
+	for _, rule := range withheld {
+		if slices.ContainsFunc(rule.changed, func(key string) bool { return changes(inherited, own, key) }) {
+			maps.DeleteFunc(merged, func(name, _ string) bool { return isAmong(name, rule.lost) })
+		}
+	}
+	maps.Copy(merged, own)
+	return merged
+}
+
+func changes(inherited, own map[string]string, key string) bool {
+	value, set := own[key]
+	old, wasSet := inherited[key]
+	if key == "bootstrap.servers" {
+		return set && !slices.Equal(brokerSet(value), brokerSet(old))
+	}
+	return set && (!wasSet || strings.TrimSpace(value) != strings.TrimSpace(old))
+}
+
+func brokerSet(list string) []string {
+	s, _ := ParseSettings(map[string]string{"bootstrap.servers": list})
+	return slices.Sorted(slices.Values(s.Brokers))
+}
+
+func isAmong(name string, keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool {
+		return name == key || strings.HasSuffix(key, ".") && strings.HasPrefix(name, key)
+	})
+}
+
+// Allowances are the files and URLs that a connector's config may have a worker
+// open for a Kafka client. There are none unless the worker's config lists them.
+type Allowances struct {
+	Paths     []string `key:"connector.client.allowed.paths" scope:"worker" doc:"The files and directories that a connector may name as a Kafka client's keystore or truststore."`
+	TokenURLs []string `key:"connector.client.allowed.token.urls" scope:"worker" doc:"The exact URLs that a connector may name as sasl.oauthbearer.token.endpoint.url."`
+}
+
+// Problems refuses what a connector's own client keys name beyond the
+// allowances. It opens nothing, so it tells nothing of the worker's files.
+func (a Allowances) Problems(own map[string]string) []connect.Problem {
+	const outside = "outside the worker's connector.client.allowed.paths; have its directory listed there, or give the content as PEM text"
+	var problems []connect.Problem
+	login, _ := parseJAAS(own[jaasKey]) // one that cannot be parsed opens nothing
+	for _, key := range []string{"ssl.truststore.location", "ssl.keystore.location"} {
+		if !a.allowsFile(own[key]) {
+			problems = append(problems, refuse(key, "is %s", outside)...)
+		}
+		if !a.allowsFile(login.options[key]) {
+			problems = append(problems, refuse(jaasKey, "has an option %s that is %s", key, outside)...)
+		}
+	}
+	if url := strings.TrimSpace(own[tokenURLKey]); url != "" && !slices.Contains(a.TokenURLs, url) {
+		problems = append(problems, refuse(tokenURLKey, "is not among the worker's connector.client.allowed.token.urls; have it listed there")...)
+	}
+	return problems
+}
+
+func (a Allowances) allowsFile(path string) bool {
+	if path = strings.TrimSpace(path); path == "" {
+		return true
+	}
+	// After a symbolic link, .. leads elsewhere than the text says.
+	return !slices.Contains(strings.Split(filepath.ToSlash(path), "/"), "..") && slices.ContainsFunc(a.Paths, func(allowed string) bool {
+		inside, err := filepath.Rel(allowed, path)
+		return err == nil && filepath.IsLocal(inside)
+	})
+}
+
+// SecretKeys describes each key of props that is a client's secret under some
+// prefix, such as producer.override.sasl.jaas.config.
+func SecretKeys(props map[string]string) []connect.Key {
+	var keys []connect.Key
+	secrets := slices.DeleteFunc(connect.KeysOf[Connection](), func(k connect.Key) bool { return k.Type != "PASSWORD" })
+	for _, name := range slices.Sorted(maps.Keys(props)) {
+		for _, secret := range secrets {
+			if strings.HasSuffix("."+name, "."+secret.Name) {
+				secret.Name = name
+				keys = append(keys, secret)
+			}
+		}
+	}
+	return keys
+}
