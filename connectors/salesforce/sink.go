@@ -28,7 +28,8 @@ type objectSink struct {
 	client  *sfapi.Client
 	task    connect.Task
 	mappers []*changeMapper
-	flight  *ingestFlight // the Bulk job whose outcome is not known yet
+	flight  *ingestFlight   // the Bulk job whose outcome is not known yet
+	noBulk  map[string]bool // objects that Bulk API 2.0 does not take
 
 	describedAt     time.Time // zero when the describes are known to be out of date
 	describeSuspect bool      // the org refused a field, and no write has succeeded since
@@ -39,7 +40,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 	if err != nil {
 		return nil, err
 	}
-	s := &objectSink{config: config, client: client, task: task}
+	s := &objectSink{config: config, client: client, task: task, noBulk: map[string]bool{}}
 	for _, object := range config.Objects {
 		s.mappers = append(s.mappers, &changeMapper{name: object, config: config.target(object), skipped: newSkipLog(task, object)})
 	}
@@ -150,15 +151,18 @@ func (w *batchWriter) run(ctx context.Context, step []*change) error {
 	}
 	var byREST []*change
 	for part := range cutBySize(step, w.config.JobRows, sfapi.MaxUploadBytes, (*change).size) {
-		if w.config.Mode == "rest" || w.config.Mode == "auto" && len(part) <= w.config.RESTThreshold {
+		object, isAuto := part[0].target.Object, w.config.Mode == "auto"
+		if w.config.Mode == "rest" || isAuto && (len(part) <= w.config.RESTThreshold || w.noBulk[object]) {
 			byREST = append(byREST, part...)
 			continue
 		}
 		flight, unfit := newIngestFlight(part)
-		byREST = append(byREST, unfit...)
-		if err := w.launch(ctx, flight); err != nil {
+		if err := w.launch(ctx, flight); isAuto && sfapi.Refusal(err).Code == "INVALIDENTITY" {
+			w.noBulk[object], unfit = true, part
+		} else if err != nil {
 			return err
 		}
+		byREST = append(byREST, unfit...)
 	}
 	for part := range cutBySize(byREST, sfapi.MaxCollection, maxCollectionBytes, (*change).size) {
 		if err := w.save(ctx, part); err != nil {

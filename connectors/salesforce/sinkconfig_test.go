@@ -15,11 +15,7 @@ func offlineProps(pairs ...string) map[string]string {
 		"sf.instance.url": "https://org.invalid", "sf.consumer.key": "key", "sf.consumer.secret": "canary",
 		"sf.objects": "Account", "sf.platform.event.name": "Order__e",
 	}
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		props[key] = value
-	}
-	return props
+	return withPairs(props, pairs)
 }
 
 func TestSinkConfigProblems(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/rsa"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -145,7 +146,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		} else if r.body != nil {
 			req.Header.Set("Content-Type", "application/json")
 		}
-		if resp, err = c.roundTrip(r.what, req); err != nil {
+		if resp, err = c.roundTrip(r.what, req); err != nil { //nolint:bodyclose // the caller closes it
 			return err
 		}
 		c.governor.observeHeader(resp.Header.Get("Sforce-Limit-Info"))
@@ -219,7 +220,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	b.stall.Reset(stallLimit)
 	defer b.stall.Stop()
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = brokenCall(b.what, err)
 	}
 	return n, err

@@ -53,13 +53,14 @@ func Columns(rows []Row) []string {
 	return columns
 }
 
-// BulkCells returns the row as it is uploaded under the given columns, which include all of its own.
+// BulkCells returns what the row uploads under the given columns.
 func (r Row) BulkCells(columns []string) []string {
 	cells := make([]string, len(columns))
 	for _, cell := range r {
-		i := slices.Index(columns, cell.Name)
-		if cells[i] = cell.Text; cell.Null {
+		if i := slices.Index(columns, cell.Name); i >= 0 && cell.Null {
 			cells[i] = BulkNull
+		} else if i >= 0 {
+			cells[i] = cell.Text
 		}
 	}
 	return cells
