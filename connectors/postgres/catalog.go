@@ -165,14 +165,11 @@ func (t *table) numbered(numbers []int) []*column {
 	return columns
 }
 
-// uniqueOn finds a plain unique index on just these columns.
-func (t *table) uniqueOn(columns []*column) (uniqueIndex, bool) {
-	for _, u := range t.Uniques {
-		if u.Plain && len(u.Columns) == len(columns) && hasAll(columns, u.Columns) {
-			return u, true
-		}
-	}
-	return uniqueIndex{}, false
+// uniqueOn reports whether there is a plain unique index on just these columns.
+func (t *table) uniqueOn(columns []*column) bool {
+	return slices.ContainsFunc(t.Uniques, func(u uniqueIndex) bool {
+		return u.Plain && len(u.Columns) == len(columns) && hasAll(columns, u.Columns)
+	})
 }
 
 func hasAll(columns []*column, numbers []int) bool {

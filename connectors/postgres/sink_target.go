@@ -60,7 +60,7 @@ func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*targe
 	if t.key == nil && (config.findsRows() || config.KeyMode == keyRecord) {
 		return nil, fatalf(codeNoUniqueIndex, "table %s has no primary key: add one, or set pk.fields", t.Name)
 	}
-	if _, unique := t.uniqueOn(t.key); config.Mode == modeUpsert && !unique && !t.View {
+	if config.Mode == modeUpsert && !t.uniqueOn(t.key) && !t.View {
 		return nil, fatalf(codeNoUniqueIndex, "upsert needs a primary key or unique index on (%s) of table %s: create one, or correct pk.fields", columnList(t.key), t.Name)
 	}
 
@@ -84,7 +84,7 @@ func (t *target) impliedKey(firstKey []connect.Field) []*column {
 		own = nil
 	}
 	primary := slices.IndexFunc(t.Uniques, func(u uniqueIndex) bool { return u.Primary })
-	if _, unique := t.uniqueOn(own); unique && t.config.KeyMode == keyRecord || primary < 0 {
+	if t.uniqueOn(own) && t.config.KeyMode == keyRecord || primary < 0 {
 		return own
 	}
 	return t.numbered(t.Uniques[primary].Columns)
