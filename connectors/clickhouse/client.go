@@ -1,0 +1,126 @@
+package clickhouse
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxAnswerBytes = 16 << 20
+	tokenSetting   = "insert_deduplication_token"
+)
+
+type client struct {
+	http           *http.Client
+	endpoint       url.URL
+	user, password string
+}
+
+func newClient(c config) (*client, error) {
+	u, err := c.endpoint()
+	if err != nil {
+		return nil, err
+	}
+	query := u.Query()
+	password, _ := u.User.Password()
+	made := &client{
+		user:     cmp.Or(c.User, u.User.Username(), query.Get("user"), "default"),
+		password: cmp.Or(string(c.Password), password, query.Get("password")),
+		http: &http.Client{
+			// Before 23.11 the server drops a connection that is idle for 3 s.
+			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 500 * time.Millisecond},
+			// A redirect would turn an insert into a GET, whose answer is "Ok."
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+	query.Del("user")
+	query.Del("password")
+	query.Set("wait_end_of_query", "1") // or a late failure follows a status of 200
+	u.User, u.RawQuery = nil, query.Encode()
+	made.endpoint = *u
+	return made, nil
+}
+
+// post sends a statement, with any data after it, and classifies a failure.
+func (c *client) post(ctx context.Context, doing string, settings url.Values, body []byte) ([]byte, error) {
+	u, query := c.endpoint, c.endpoint.Query()
+	maps.Copy(query, settings)
+	u.RawQuery = query.Encode()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, connectionError(doing, err)
+	}
+	req.SetBasicAuth(c.user, c.password)
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, connectionError(doing, err)
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	if err != nil {
+		return nil, connectionError(doing, err)
+	}
+	if resp.StatusCode != http.StatusOK || resp.Header.Get(codeHeader) != "" {
+		return nil, responseError(doing, resp, answer)
+	}
+	return answer, nil
+}
+
+func selectRows[Row any](ctx context.Context, c *client, doing, query string) ([]Row, error) {
+	answer, err := c.post(ctx, doing, nil, []byte(query+" FORMAT JSON"))
+	if err != nil {
+		return nil, err
+	}
+	var result struct{ Data []Row }
+	if json.Unmarshal(answer, &result) != nil || result.Data == nil {
+		return nil, fmt.Errorf("%s: the answer is not ClickHouse's: check connection.url", doing)
+	}
+	return result.Data, nil
+}
+
+// A server is what this version of ClickHouse can do.
+type server struct {
+	settings      map[string]bool
+	types         map[string]bool
+	marksDefaults bool // a row can ask for a column's default
+}
+
+func describeServer(ctx context.Context, c *client) (server, error) {
+	wanted := append(slices.Collect(maps.Keys(insertSettings)), tokenSetting)
+	for i, name := range wanted {
+		wanted[i] = quoteText(name)
+	}
+	facts, err := selectRows[struct{ Kind, Name string }](ctx, c, "connect to ClickHouse", `SELECT kind, name FROM (
+		SELECT 'setting' AS kind, name FROM system.settings WHERE name IN (`+strings.Join(wanted, ", ")+`)
+		UNION ALL SELECT 'type' AS kind, name FROM system.data_type_families
+		UNION ALL SELECT 'format' AS kind, name FROM system.formats
+		UNION ALL SELECT 'version' AS kind, version() AS name)`)
+	s := server{settings: map[string]bool{}, types: map[string]bool{}}
+	var year, month int
+	for _, f := range facts {
+		switch f.Kind {
+		case "setting":
+			s.settings[f.Name] = true
+		case "type":
+			s.types[f.Name] = true
+		case "format":
+			s.marksDefaults = s.marksDefaults || f.Name == "RowBinaryWithDefaults"
+		case "version":
+			_, _ = fmt.Sscanf(f.Name, "%d.%d", &year, &month) // an unreadable version counts as old
+		}
+	}
+	// These two were listed before they were usable.
+	s.types["JSON"] = year > 25 || year == 25 && month >= 3
+	s.types["Bool"] = year >= 22
+	return s, err
+}

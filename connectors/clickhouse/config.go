@@ -1,0 +1,111 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const topicPlaceholder = "${topic}"
+
+type config struct {
+	URL      connect.Secret `key:"connection.url" required:"true" doc:"The HTTP interface, such as https://host:8443/?database=shop. Other parameters are sent as settings."`
+	User     string         `key:"connection.user" doc:"The user to log in as, in place of the URL's."`
+	Password connect.Secret `key:"connection.password" doc:"The user's password, in place of the URL's."`
+
+	TableFormat string   `key:"table.name.format" default:"${topic}" doc:"The table, or database.table, where ${topic} stands for the record's topic."`
+	Mode        string   `key:"insert.mode" default:"insert" oneof:"insert,upsert" doc:"An upsert is an insert into a ReplacingMergeTree, which keeps the last row of each key."`
+	KeyMode     string   `key:"pk.mode" default:"record_value" oneof:"record_value,record_key" doc:"Where the columns in pk.fields come from."`
+	KeyFields   []string `key:"pk.fields" doc:"The key's columns, by which a created table is ordered."`
+	Unknown     string   `key:"unknown.fields" default:"reject" oneof:"reject,fail,ignore" doc:"What a field with no column does: reject its record, fail the task, or get left out."`
+	Create      bool     `key:"auto.create" default:"false" doc:"Whether to create a missing table."`
+}
+
+// Validate checks the rules that span keys.
+func (c config) Validate() (problems []connect.Problem) {
+	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
+	if _, err := c.endpoint(); err != nil {
+		refuse("connection.url", err.Error())
+	}
+	if _, err := c.tableName("topic"); err != nil {
+		refuse("table.name.format", err.Error())
+	}
+	if len(c.KeyFields) == 0 && (c.Mode == "upsert" && c.Create || c.KeyMode == "record_key") {
+		refuse("pk.fields", "is required with pk.mode=record_key, and to create a table for insert.mode=upsert")
+	}
+	return problems
+}
+
+// Check logs in, and looks at the table if its name does not depend on the topic.
+func (c config) Check(ctx context.Context) []connect.Problem {
+	s, err := openSink(ctx, c)
+	if err != nil {
+		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
+	}
+	defer s.Close()
+	if strings.Contains(c.TableFormat, topicPlaceholder) {
+		return nil
+	}
+	name, err := c.tableName("")
+	if err == nil {
+		_, err = s.describeTable(ctx, name)
+	}
+	if err != nil && (!c.Create || !isMissingTable(err)) {
+		return []connect.Problem{{Key: "table.name.format", Message: err.Error()}}
+	}
+	return nil
+}
+
+func (c config) endpoint() (*url.URL, error) {
+	u, err := url.Parse(string(c.URL))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return nil, errors.New("must be the http:// or https:// URL of ClickHouse's HTTP interface, such as http://localhost:8123")
+	}
+	return u, nil
+}
+
+// A tableName with no database is in the connection's.
+type tableName struct{ database, table string }
+
+// tableName splits the format at a dot outside double quotes. A topic's own dots split nothing.
+func (c config) tableName(topic string) (tableName, error) {
+	parts, quoted := []string{""}, false
+	for _, r := range c.TableFormat {
+		switch {
+		case r == '"':
+			quoted = !quoted
+		case r == '.' && !quoted:
+			parts = append(parts, "")
+		default:
+			parts[len(parts)-1] += string(r)
+		}
+	}
+	if quoted || len(parts) > 2 || slices.Contains(parts, "") {
+		return tableName{}, errors.New("must be a table or database.table, with double quotes around a name that has a dot")
+	}
+	if strings.Contains(strings.ReplaceAll(c.TableFormat, topicPlaceholder, ""), "${") {
+		return tableName{}, errors.New("can have no placeholder but " + topicPlaceholder)
+	}
+	for i := range parts {
+		parts[i] = strings.ReplaceAll(parts[i], topicPlaceholder, topic)
+	}
+	return tableName{strings.Join(parts[:len(parts)-1], ""), parts[len(parts)-1]}, nil
+}
+
+func (n tableName) String() string { return strings.TrimPrefix(n.database+"."+n.table, ".") }
+
+func (n tableName) quoted() string {
+	if n.database == "" {
+		return quoteName(n.table)
+	}
+	return quoteName(n.database) + "." + quoteName(n.table)
+}
+
+var escaper = strings.NewReplacer(`\`, `\\`, "`", "\\`", `'`, `\'`, "\x00", `\0`, "\n", `\n`)
+
+func quoteName(name string) string { return "`" + escaper.Replace(name) + "`" }
+func quoteText(text string) string { return "'" + escaper.Replace(text) + "'" }

@@ -1,0 +1,164 @@
+package clickhouse
+
+import (
+	"encoding/binary"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// Each of these wraps other encoders, and is nil when one of them is.
+
+var misfitNull = &misfit{codeNull, "a required value is null or absent"}
+
+func wrongType(v connect.Value, wanted string) *misfit {
+	return &misfit{codeWrongType, "the value, of type " + v.Type().String() + ", is not " + wanted}
+}
+
+func required(inner encoder) encoder {
+	if inner == nil {
+		return nil
+	}
+	return func(dst []byte, v connect.Value) ([]byte, *misfit) {
+		if v.IsNull() {
+			return nil, misfitNull
+		}
+		return inner(dst, v)
+	}
+}
+
+func nullable(inner encoder) encoder {
+	if inner == nil {
+		return nil
+	}
+	return func(dst []byte, v connect.Value) ([]byte, *misfit) {
+		if dst = appendBool(dst, v.IsNull()); v.IsNull() {
+			return dst, nil
+		}
+		return inner(dst, v)
+	}
+}
+
+// array stores null as empty, as mapOf does, since neither type can be Nullable.
+func array(item encoder) encoder {
+	if item == nil {
+		return nil
+	}
+	return func(dst []byte, v connect.Value) (_ []byte, why *misfit) {
+		if !v.IsNull() && v.Type() != connect.TypeArray {
+			return nil, wrongType(v, "an array")
+		}
+		dst = binary.AppendUvarint(dst, uint64(len(v.Items())))
+		for _, member := range v.Items() {
+			if dst, why = item(dst, member); why != nil {
+				return nil, why
+			}
+		}
+		return dst, nil
+	}
+}
+
+func mapOf(key, value encoder) encoder {
+	if key == nil || value == nil {
+		return nil
+	}
+	return func(dst []byte, v connect.Value) (_ []byte, why *misfit) {
+		entries, isObject := membersOf(v)
+		if !v.IsNull() && !isObject {
+			return nil, wrongType(v, "an object")
+		}
+		dst = binary.AppendUvarint(dst, uint64(len(entries)))
+		for i, e := range entries {
+			name := connect.String(e.Name)
+			if v.Type() == connect.TypeMap {
+				name = v.Entries()[i].Key
+			}
+			if dst, why = key(dst, name); why != nil {
+				return nil, why
+			}
+			if dst, why = value(dst, e.Value); why != nil {
+				return nil, why
+			}
+		}
+		return dst, nil
+	}
+}
+
+var namedElement = regexp.MustCompile(`(?s)^(\w+) (.*)`)
+
+// tuple takes an array by position, or an object by the elements' names.
+func tuple(args []string) encoder {
+	names, elements := make([]string, len(args)), make([]encoder, len(args))
+	for i, typ := range args {
+		if strings.HasPrefix(typ, "`") {
+			names[i], typ = unquote(typ)
+		} else if match := namedElement.FindStringSubmatch(typ); match != nil {
+			names[i], typ = match[1], match[2]
+		}
+		if elements[i] = encoderOf(typ); elements[i] == nil {
+			return nil
+		}
+	}
+	return func(dst []byte, v connect.Value) (_ []byte, why *misfit) {
+		values := v.Items()
+		if fields, isObject := membersOf(v); isObject {
+			values = make([]connect.Value, len(names))
+			for _, f := range fields {
+				at := slices.Index(names, f.Name)
+				if at < 0 {
+					return nil, &misfit{codeWrongType, "the object has a field that the tuple lacks"}
+				}
+				values[at] = f.Value
+			}
+		}
+		if len(values) != len(elements) {
+			return nil, wrongType(v, "a tuple of "+strconv.Itoa(len(elements)))
+		}
+		for i, element := range elements {
+			if dst, why = element(dst, values[i]); why != nil {
+				return nil, why
+			}
+		}
+		return dst, nil
+	}
+}
+
+// encodeJSON takes an object, or text that holds one, and stores null as {}.
+func encodeJSON(dst []byte, v connect.Value) ([]byte, *misfit) {
+	document := v
+	switch v.Type() {
+	case connect.TypeNull:
+		document = connect.Struct()
+	case connect.TypeString:
+		document, _ = connect.ParseJSON([]byte(v.Text()))
+	}
+	if document.Type() != connect.TypeStruct && document.Type() != connect.TypeMap {
+		return nil, wrongType(v, "a JSON object")
+	}
+	if losesDigits(document) {
+		return nil, &misfit{codeOutOfRange, "a JSON column keeps numbers in 64 bits, and one here needs more: use a String column"}
+	}
+	return encodeString(dst, document)
+}
+
+func losesDigits(v connect.Value) bool {
+	if v.Type() == connect.TypeDecimal {
+		if _, err := strconv.ParseUint(v.Text(), 10, 64); err == nil {
+			return false
+		}
+		f, why := floatOf(v, 64)
+		if why != nil || f == 0 {
+			return why != nil
+		}
+		given, _ := new(big.Rat).SetString(v.Text())
+		kept, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'e', -1, 64))
+		return given.Cmp(kept) != 0
+	}
+	return slices.ContainsFunc(v.Items(), losesDigits) ||
+		slices.ContainsFunc(v.Fields(), func(f connect.Field) bool { return losesDigits(f.Value) }) ||
+		slices.ContainsFunc(v.Entries(), func(e connect.Entry) bool { return losesDigits(e.Value) })
+}

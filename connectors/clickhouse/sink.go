@@ -1,0 +1,99 @@
+// Package clickhouse writes Kafka records to ClickHouse tables over HTTP.
+//
+// Delivery is at least once. ClickHouse wraps, rounds or zeroes much that does
+// not fit a column, so the sink encodes each value itself, as RowBinary, and
+// rejects a record that would not be stored as it is.
+//
+// The runtime calls each task from one goroutine, so tasks hold no locks.
+package clickhouse
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// Sink returns the ClickHouseSink connector.
+func Sink() connect.Plugin {
+	p := connect.SinkPlugin("ClickHouseSink", open)
+	p.Doc = "Writes records to ClickHouse tables."
+	p.CannotDryRun = true // only an insert tries a table's constraints
+	return p
+}
+
+type sink struct {
+	config config
+	client *client
+	server server
+
+	// A deduplication token is made of these, so it repeats only on a retry.
+	instance string
+	inserts  int // that the server has acknowledged
+
+	// unanswered is how many rows the last insert had, if it may have been stored.
+	unanswered int
+}
+
+func open(ctx context.Context, c config, _ connect.Task) (connect.Sink, error) {
+	return openSink(ctx, c)
+}
+
+func openSink(ctx context.Context, c config) (s *sink, err error) {
+	s = &sink{config: c, instance: rand.Text()}
+	if s.client, err = newClient(c); err != nil {
+		return nil, err
+	}
+	if s.server, err = describeServer(ctx, s.client); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sink) Close() error {
+	s.client.http.CloseIdleConnections()
+	return nil
+}
+
+// Write describes each table anew: after an ALTER, stale types would garble values.
+func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
+	tables := map[string]*table{}
+	var waiting run
+	for i := range batch.Records {
+		r, err := s.rowOf(ctx, tables, &batch.Records[i])
+		if err != nil && connect.Classify(err).Kind != connect.KindBadRecord {
+			return err
+		}
+		stops := err != nil && batch.StopOnReject
+		if stops || err == nil && (!waiting.takes(r) || len(waiting.rows) == s.unanswered) {
+			if stopped, err := s.insert(ctx, batch, waiting.rows); stopped || err != nil {
+				return err
+			}
+			waiting = run{}
+		}
+		if err == nil {
+			r.index = i
+			waiting.add(r)
+		} else if batch.Reject(i, err); stops {
+			return nil
+		}
+	}
+	_, err := s.insert(ctx, batch, waiting.rows)
+	return err
+}
+
+func (s *sink) rowOf(ctx context.Context, tables map[string]*table, r *connect.Record) (row, error) {
+	fields, err := s.config.fieldsOf(r)
+	if err != nil {
+		return row{}, err
+	}
+	t := tables[r.Topic]
+	if t == nil {
+		if t, err = s.tableFor(ctx, r.Topic, fields); err != nil {
+			return row{}, err
+		}
+		tables[r.Topic] = t
+	}
+	return s.encode(t, fields)
+}
