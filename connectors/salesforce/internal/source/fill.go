@@ -48,7 +48,11 @@ func (f filler) read(column string, want connect.Type) (connect.Value, error) {
 	if !ok || f.current == nil {
 		return connect.Value{}, nil
 	}
-	return f.table.parse(f.current, i, want)
+	v, err := f.table.parse(f.current, i, want)
+	if retyped := f.table.schema.Fields[i].Schema.Type != want; retyped && (err != nil || v.Type() != want) {
+		return connect.Value{}, nil //nolint:nilerr // the event is older than the field's type, whose change is an event too
+	}
+	return v, err
 }
 
 // columnOf gives a query's name for a part of a compound field: BillingCity for

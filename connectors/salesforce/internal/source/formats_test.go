@@ -151,3 +151,13 @@ func TestCellOfTheWrongTypeIsNamedWithoutItsValue(t *testing.T) {
 		equal(t, "quotes the value", strings.Contains(fmt.Sprint(err), "secret"), false)
 	}
 }
+
+func TestFieldWhoseTypeChangedSinceTheEventIsNotFilled(t *testing.T) {
+	table, err := newTable("X", &sfapi.Object{Fields: []sfapi.Field{{Name: "Id"}, {Name: "Text"}, {Name: "Day", Type: "date"}, {Name: "Count", Type: "int"}}}, nil)
+	equal(t, "error", err, nil)
+	for column, want := range map[string]string{"Text": "null", "Day": "null", "Count": "7.0"} {
+		v, err := filler{table: table, current: row{"001", "abc", "2024-01-31", "7"}}.read(column, connect.TypeFloat64)
+		equal(t, "error", err, nil)
+		equal(t, column, v.String(), want)
+	}
+}
