@@ -78,6 +78,8 @@ func BenchmarkSalesforceSnapshot(b *testing.B) {
 		peak = max(peak, kilobytes*1024)
 		check(worker.Process.Signal(os.Interrupt))
 		check(worker.Wait())
+		_, err = kadm.NewClient(client).DeleteTopic(b.Context(), topic)
+		check(err)
 	}
 	b.ReportMetric(float64(peak)/1e6, "peak-RSS-MB")
 	b.ReportMetric(rows*float64(b.N)/b.Elapsed().Seconds(), "rows/s")

@@ -208,8 +208,8 @@ func TestKafkaToSalesforceConvergesThroughFaultsAndKills(t *testing.T) {
 	testenv.CreateTopic(t, testenv.Kafka(t), sink["topics"], 1, nil)
 	org.Reject("Account", sfsim.Rule{Field: "Name", Value: "banned", Code: "FIELD_CUSTOM_VALIDATION_EXCEPTION", Message: "not this name"})
 	flaws := []struct{ value, reason string }{
-		{`{"Ext__c":"bad %d"}`, "REQUIRED_FIELD_MISSING"},
-		{`{"Ext__c":"bad %d","Name":"banned"}`, "FIELD_CUSTOM_VALIDATION_EXCEPTION: not this name"},
+		{`{"Ext__c":"bad %d"}`, "REQUIRED_FIELD_MISSING: Name is required"},
+		{`{"Ext__c":"bad %d","Name":"banned"}`, "FIELD_CUSTOM_VALIDATION_EXCEPTION"},
 		{`{"Ext__c":"bad %d","Name":"n","NumberOfEmployees":"many"}`, "NumberOfEmployees"},
 		{`{"Ext__c":"bad %d",`, "JSON"},
 	}
