@@ -47,7 +47,7 @@ func (e engine) start(ctx context.Context, broker, cluster string) (*worker, err
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(file.Name())
+	defer func() { _ = os.Remove(file.Name()) }()
 	topics := internalTopics(cluster)
 	_, err = fmt.Fprintf(file, `bootstrap.servers=%s
 group.id=%s
@@ -72,7 +72,7 @@ value.converter.schemas.enable=false
 		return nil, err
 	}
 	for deadline := time.Now().Add(startTimeout); ; time.Sleep(50 * time.Millisecond) {
-		_, err := w.call(ctx, http.MethodGet, "/health", nil)
+		err := w.call(ctx, http.MethodGet, "/health", nil)
 		if err == nil {
 			return w, nil
 		}
@@ -82,28 +82,28 @@ value.converter.schemas.enable=false
 	}
 }
 
-func (w *worker) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+func (w *worker) call(ctx context.Context, method, path string, body []byte) error {
 	req, err := http.NewRequestWithContext(ctx, method, w.url+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(resp.Body)
 	if err == nil && resp.StatusCode/100 != 2 {
 		err = fmt.Errorf("%s %s: %s: %s", method, path, resp.Status, answer)
 	}
-	return answer, err
+	return err
 }
 
 func (w *worker) create(ctx context.Context, connector string, config map[string]string) error {
 	body, err := json.Marshal(config)
 	if err == nil {
-		_, err = w.call(ctx, http.MethodPut, "/connectors/"+connector+"/config", body)
+		err = w.call(ctx, http.MethodPut, "/connectors/"+connector+"/config", body)
 	}
 	return err
 }

@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 func plugins() []connect.Plugin {
 	return slices.Concat(converter.All(), transform.All(), []connect.Plugin{
 		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(),
-		salesforce.Sink(), salesforce.PlatformEventSink(),
+		salesforce.Source(), salesforce.Sink(), salesforce.PlatformEventSink(),
 	})
 }
 
@@ -121,10 +121,10 @@ func (t *trapper) step(name string) {
 	// A signal may land a moment after it is sent, and the task must not pass the step.
 	resumed := make(chan os.Signal, 1)
 	signal.Notify(resumed, syscall.SIGCONT)
-	defer signal.Stop(resumed)
 	fmt.Println(eventSprung)
 	if err := syscall.Kill(os.Getpid(), t.trap.Signal); err != nil {
 		log.Fatal(err)
 	}
 	<-resumed
+	signal.Stop(resumed)
 }

@@ -99,7 +99,7 @@ func TestRecreatedTopicIsNoticed(t *testing.T) {
 			must(t, err)
 			testenv.Eventually(t, "the topic and its offsets to go", func() bool { return len(f.from.(*topic).committed()) == 0 })
 			f.kafka.PurgeTopicsFromClient(old)
-			f.readsTopic(inputPartitions, nil)
+			f.readsTopic()
 			rows := table.count()
 			f.feed(150 * inputPartitions) // both below the old offsets and past them
 			if when == "down" {

@@ -19,7 +19,7 @@ func toPostgres(t *testing.T, url, ddl, orderBy string) (*flow, orders) {
 	f := newFlow(t, "PostgresSink").with(map[string]string{"connection.url": url, "table.name.format": "orders"})
 	table := orders{database{t, url}, orderBy}
 	table.exec(ddl)
-	f.readsTopic(inputPartitions, nil)
+	f.readsTopic()
 	f.to, f.flaws = table, orderFlaws
 	return f, table
 }
@@ -50,7 +50,7 @@ func kafkaToPostgres(t *testing.T) *flow {
 func kafkaToKafka(t *testing.T) *flow {
 	t.Helper()
 	f := newFlow(t, "KafkaSink")
-	f.readsTopic(inputPartitions, nil)
+	f.readsTopic()
 	out := f.newTopic("_out", 2, choosyTopic)
 	f.to, f.flaws = out, []flaw{brokenJSON, tooLarge, brokenJSON, tooOld, brokenJSON}
 	return f.with(map[string]string{"kafka.topic": out.name})

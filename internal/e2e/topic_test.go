@@ -26,11 +26,10 @@ func (f *flow) newTopic(suffix string, partitions int32, settings map[string]str
 }
 
 // readsTopic makes a new topic the flow's origin.
-func (f *flow) readsTopic(partitions int32, settings map[string]string) *topic {
+func (f *flow) readsTopic() {
 	f.t.Helper()
-	in := f.newTopic("_in", partitions, settings)
+	in := f.newTopic("_in", inputPartitions, nil)
 	f.from, f.config["topics"] = in, in.name
-	return in
 }
 
 // add gives each partition a key of its own, so that a copy of the topic keeps its records together.

@@ -162,8 +162,20 @@ func (w *worker) stop() {
 	}
 }
 
-func (w *worker) freeze() { w.t.Helper(); w.signal(syscall.SIGSTOP) }
-func (w *worker) thaw()   { w.t.Helper(); w.signal(syscall.SIGCONT) }
+// freeze is SIGSTOP, and returns once every thread has stopped.
+func (w *worker) freeze() {
+	w.t.Helper()
+	w.signal(syscall.SIGSTOP)
+	var status syscall.WaitStatus
+	if _, err := syscall.Wait4(w.cmd.Process.Pid, &status, syscall.WUNTRACED, nil); err != nil || !status.Stopped() {
+		w.t.Fatalf("the worker did not freeze: status %#x, error %v", status, err)
+	}
+}
+
+func (w *worker) thaw() {
+	w.t.Helper()
+	w.signal(syscall.SIGCONT)
+}
 
 func (w *worker) signal(s syscall.Signal) {
 	w.t.Helper()

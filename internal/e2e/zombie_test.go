@@ -71,12 +71,16 @@ func TestWorkerFrozenWithItsOffsetsLockedIsReplaced(t *testing.T) {
 		create function pass_gate() returns trigger language plpgsql as $$ begin perform pg_advisory_xact_lock_shared(1); return null; end $$;
 		create trigger gate after update of next_offset on connectd_offsets for each row execute function pass_gate()`)
 	must(t, err)
+	awaitSession := func(where string) {
+		zombie.await("a session where "+where, func() bool {
+			return column[bool](table.database, "select count(*) > 0 from pg_stat_activity where datname = current_database() and "+where)[0]
+		})
+	}
 	f.feed(300)
-	zombie.await("the write to reach the gate", func() bool {
-		return column[bool](table.database, "select count(*) > 0 from pg_stat_activity where datname = current_database() and wait_event = 'advisory'")[0]
-	})
+	awaitSession("wait_event = 'advisory'")
 	zombie.freeze()
 	must(t, gate.Close(t.Context()))
+	awaitSession("state = 'idle in transaction'")
 	replaceAndThaw(f, zombie)
 }
 
