@@ -29,6 +29,7 @@ type Options struct {
 	Log     *slog.Logger // for failed requests
 	Metrics http.Handler // serves /metrics
 	Tasks   http.Handler // serves /debug/tasks
+	DLQ     http.Handler // serves all under /connectors/{name}/dlq, and /check/sample
 }
 
 type api struct {
@@ -63,6 +64,7 @@ func (a api) routes() chi.Router {
 	mux.Get("/openapi.json", a.serve(func(*http.Request) (reply, error) { return ok(openAPI) }))
 	mux.Method(http.MethodGet, "/metrics", cmp.Or(a.Metrics, http.Handler(mux.NotFoundHandler())))
 	mux.Method(http.MethodGet, "/debug/tasks", cmp.Or(a.Tasks, http.Handler(mux.NotFoundHandler())))
+	a.routeLetters(mux)
 
 	for pattern, h := range map[string]handler{
 		"GET /": a.serverInfo,
