@@ -4,14 +4,17 @@ package main
 import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/worker"
+	"github.com/connectd-io/connectd/connectors/clickhouse"
 	"github.com/connectd-io/connectd/connectors/file"
 	"github.com/connectd-io/connectd/connectors/kafka"
 	"github.com/connectd-io/connectd/connectors/postgres"
 	"github.com/connectd-io/connectd/connectors/salesforce"
+	"github.com/connectd-io/connectd/connectors/trino"
 )
 
 func connectors() []connect.Plugin {
 	return []connect.Plugin{
+		clickhouse.Sink(),
 		file.Sink(),
 		file.Source(),
 		kafka.Sink(),
@@ -19,6 +22,7 @@ func connectors() []connect.Plugin {
 		salesforce.Source(),
 		salesforce.Sink(),
 		salesforce.PlatformEventSink(),
+		trino.Sink(),
 	}
 }
 

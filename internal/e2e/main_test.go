@@ -17,10 +17,12 @@ import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/converter"
 	"github.com/connectd-io/connectd/connect/transform"
+	"github.com/connectd-io/connectd/connectors/clickhouse"
 	"github.com/connectd-io/connectd/connectors/file"
 	"github.com/connectd-io/connectd/connectors/kafka"
 	"github.com/connectd-io/connectd/connectors/postgres"
 	"github.com/connectd-io/connectd/connectors/salesforce"
+	"github.com/connectd-io/connectd/connectors/trino"
 	"github.com/connectd-io/connectd/internal/node"
 	"github.com/connectd-io/connectd/internal/task"
 )
@@ -44,7 +46,7 @@ func TestMain(m *testing.M) {
 
 func plugins() []connect.Plugin {
 	return slices.Concat(converter.All(), transform.All(), []connect.Plugin{
-		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(),
+		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(), clickhouse.Sink(), trino.Sink(),
 		salesforce.Source(), salesforce.Sink(), salesforce.PlatformEventSink(),
 	})
 }

@@ -1,0 +1,147 @@
+package clickhouse
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/testenv"
+)
+
+// A fixture is a name for one table on a server. In its SQL, $T stands for that name.
+type fixture struct {
+	*testing.T
+	url, table string
+}
+
+func newFixture(t *testing.T, url string) fixture { return fixture{t, url, testenv.Name(t, "t")} }
+
+func (f fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f fixture) sql(statement string) []string {
+	f.Helper()
+	resp, err := http.Post(f.url, "text/plain", strings.NewReader(strings.ReplaceAll(statement, "$T", f.table)))
+	f.must(err)
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	f.must(err)
+	if resp.StatusCode != http.StatusOK {
+		f.Fatalf("%s: %s", statement, answer)
+	}
+	return strings.FieldsFunc(string(answer), func(r rune) bool { return r == '\n' })
+}
+
+func (f fixture) create(columns string) {
+	f.Helper()
+	f.sql("CREATE TABLE $T (" + columns + ") ENGINE = MergeTree ORDER BY tuple()")
+}
+
+func (f fixture) want(query string, want ...string) {
+	f.Helper()
+	if got := f.sql(query); !slices.Equal(got, want) {
+		f.Errorf("%s = %q, want %q", query, got, want)
+	}
+}
+
+// props takes settings as key=value.
+func (f fixture) props(settings ...string) map[string]string {
+	props := map[string]string{"connection.url": f.url, "table.name.format": f.table}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		props[key] = value
+	}
+	return props
+}
+
+func (f fixture) open(settings ...string) connect.Sink {
+	f.Helper()
+	sink, err := connect.Open[connect.Sink](f.Context(), Sink(), f.props(settings...), connect.Task{})
+	f.must(err)
+	f.Cleanup(func() { sink.Close() })
+	return sink
+}
+
+// write fails the test unless the records are rejected with these codes, "" standing for none.
+func (f fixture) write(sink connect.Sink, batch *connect.Batch, codes ...string) {
+	f.Helper()
+	if err := sink.Write(f.Context(), batch); err != nil {
+		f.Fatalf("Write: %v: %v", err, cause(err))
+	}
+	codes = append(codes, make([]string, len(batch.Records)-len(codes))...)
+	for i, want := range codes {
+		got := ""
+		_, rejection := batch.Outcome(i)
+		if rejection != nil {
+			got = connect.Classify(rejection).Code
+		}
+		if got != want || rejection != nil && strings.Contains(rejection.Error(), canary) {
+			f.Errorf("record %d has code %q, want %q and no payload: %v: %v", i, got, want, rejection, cause(rejection))
+		}
+	}
+}
+
+func (f fixture) wantFailure(err error, kind connect.ErrorKind, typ connect.ErrorType, text string) {
+	f.Helper()
+	if err == nil {
+		f.Fatalf("no error, want one that says %q", text)
+	}
+	if c := connect.Classify(err); c.Kind != kind || c.Type != typ || !strings.Contains(c.Message, text) || strings.Contains(c.Message, canary) {
+		f.Errorf("error = kind %d, %s, %q; want kind %d, %s, %q and no payload", c.Kind, c.Type, c.Message, kind, typ, text)
+	}
+}
+
+// losingFirstAnswer returns a way to the server on which the first insert is stored and not acknowledged.
+func (f fixture) losingFirstAnswer() string {
+	target, err := url.Parse(f.url)
+	f.must(err)
+	var lost atomic.Bool
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(resp *http.Response) error {
+		if resp.Request.URL.Query().Has("max_insert_block_size") && !lost.Swap(true) {
+			resp.StatusCode = http.StatusBadGateway
+		}
+		return nil
+	}
+	server := httptest.NewServer(proxy)
+	f.Cleanup(server.Close)
+	return server.URL
+}
+
+// canary is a payload value, which no error may show.
+const canary = "canary-in-the-payload"
+
+func cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+func parse(document string) connect.Value {
+	v, err := connect.ParseJSON([]byte(document))
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func batchOf(documents ...string) *connect.Batch {
+	batch := new(connect.Batch)
+	for _, document := range documents {
+		batch.Records = append(batch.Records, connect.Record{Topic: "orders.v1", Value: parse(document)})
+	}
+	return batch
+}

@@ -1,0 +1,225 @@
+package clickhouse
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/connecttest"
+	"github.com/connectd-io/connectd/internal/testenv"
+)
+
+type behaviour struct {
+	name string
+	run  func(fixture)
+}
+
+func try(t *testing.T, url string, behaviours []behaviour) {
+	for _, b := range behaviours {
+		t.Run(b.name, func(t *testing.T) { b.run(newFixture(t, url)) })
+	}
+}
+
+func TestServer(t *testing.T) {
+	server := testenv.StartClickHouse(t)
+	try(t, server.Addr, ofEveryVersion)
+	try(t, server.Addr, []behaviour{
+		{"logs in", func(f fixture) {
+			f.open("connection.user=writer", "connection.password=secret")
+			f.open("connection.url=" + strings.Replace(f.url, "//", "//writer:secret@", 1))
+			_, err := connect.Open[connect.Sink](f.Context(), Sink(), f.props("connection.user=writer", "connection.password="+canary), connect.Task{})
+			f.wantFailure(err, connect.KindFatal, connect.ErrorAuth, "connection.password")
+		}},
+		{"a full server is transient", func(f fixture) {
+			f.sql("CREATE TABLE $T (id Int32) ENGINE = MergeTree ORDER BY id SETTINGS parts_to_delay_insert = 1, parts_to_throw_insert = 1")
+			sink := f.open()
+			f.write(sink, batchOf(`{"id":1}`))
+			f.wantFailure(sink.Write(f.Context(), batchOf(`{"id":2}`)), connect.KindTransient, connect.ErrorTransient, "TOO_MANY_PARTS")
+		}},
+		{"outlasts an outage", func(f fixture) {
+			f.create("id Int32")
+			sink := f.open()
+			server.Halt()
+			f.wantFailure(sink.Write(f.Context(), batchOf(`{"id":1}`)), connect.KindTransient, connect.ErrorConnection, "describe table")
+			server.Start()
+			f.write(sink, batchOf(`{"id":1}`))
+			f.want("SELECT id FROM $T", "1")
+		}},
+	})
+}
+
+var ofEveryVersion = []behaviour{
+	{"conforms", func(f fixture) {
+		// The server finds the bad record, so the suite tries the halving.
+		connecttest.Sink(f.T, Sink(), func(t *testing.T) connecttest.Destination {
+			f := newFixture(t, f.url)
+			f.create("id Int32, qty String, n Int32 MATERIALIZED toInt32(qty)")
+			record := func(qty string) func(int) connect.Record {
+				return func(id int) connect.Record {
+					return connect.Record{Value: parse(fmt.Sprintf(`{"id":%d,"qty":%q}`, id, qty))}
+				}
+			}
+			return connecttest.Destination{Config: f.props(), Good: record("1"), Bad: record(canary), Unordered: true, Written: func() (ids []int) {
+				for _, line := range f.sql("SELECT id FROM $T") {
+					id, err := strconv.Atoi(line)
+					f.must(err)
+					ids = append(ids, id)
+				}
+				return ids
+			}}
+		})
+	}},
+	{"stores values exactly or not at all", func(f fixture) { tryValues(f, valuesOfEveryVersion) }},
+	{"keeps every bit of floats and bytes", func(f fixture) {
+		f.create("f Float64, b String")
+		for _, x := range []float64{0.1 + 0.2, 1.7976931348623157e308, 5e-324, math.Inf(-1)} {
+			value := connect.Struct(connect.Field{Name: "f", Value: connect.Float64(x)}, connect.Field{Name: "b", Value: connect.Bytes([]byte{0xff, 0, '\n'})})
+			f.write(f.open(), &connect.Batch{Records: []connect.Record{{Value: value}}})
+			f.want(fmt.Sprintf("SELECT hex(b) FROM $T WHERE reinterpretAsUInt64(reinterpretAsString(f)) = %d", math.Float64bits(x)), "FF000A")
+		}
+	}},
+	{"stops at the earlier of two kinds of rejection", func(f fixture) {
+		f.create("id Int8, qty String, n Int32 MATERIALIZED toInt32(qty)")
+		batch := batchOf(`{"id":1,"qty":"1"}`, `{"id":2,"qty":"x"}`, `{"id":3,"qty":"1"}`, `{"id":400,"qty":"1"}`)
+		batch.StopOnReject = true
+		f.write(f.open(), batch, "", "CANNOT_PARSE_TEXT")
+		f.want("SELECT id FROM $T", "1")
+	}},
+	{"an absent field takes its default", func(f fixture) {
+		f.create("id Int32, a Nullable(Int32) DEFAULT toNullable(id + 10), b Nullable(String), c Array(Int8)")
+		f.write(f.open(), batchOf(`{"id":1}`, `{"ID":2,"a":null}`, `{"id":3,"a":4}`, `{"a":1}`, `{"id":4,"ID":5}`, `null`, `[1]`, `{"id":6}`),
+			"", "", "", codeNull, codeTwice, codeWrongType, codeWrongType)
+		f.want("SELECT * FROM $T ORDER BY id", "1\t11\t\\N\t[]", "2\t\\N\t\\N\t[]", "3\t4\t\\N\t[]", "6\t16\t\\N\t[]")
+	}},
+	{"unknown fields", func(f fixture) {
+		f.create("id Int32")
+		f.write(f.open(), batchOf(`{"id":1,"x":1}`), codeNoColumn)
+		f.write(f.open("unknown.fields=ignore"), batchOf(`{"id":2,"x":1}`))
+		f.wantFailure(f.open("unknown.fields=fail").Write(f.Context(), batchOf(`{"id":3,"x":1}`)), connect.KindFatal, connect.ErrorInvalid, `"x"`)
+		f.want("SELECT id FROM $T", "2")
+	}},
+	{"sees a column change", func(f fixture) {
+		f.create("id Int32, n Int64")
+		sink := f.open()
+		f.write(sink, batchOf(`{"id":1,"n":1}`))
+		f.sql("ALTER TABLE $T MODIFY COLUMN n Int8")
+		f.write(sink, batchOf(`{"id":2,"n":300}`), codeOutOfRange)
+	}},
+	{"creates a table named by the topic, whatever the fields are called", func(f fixture) {
+		f.sql("CREATE DATABASE $T")
+		sink := f.open("auto.create=true", "table.name.format="+f.table+".a`'\\${topic}")
+		f.write(sink, batchOf(`{}`, "{\"x` Int8) --\\\\\":\"'\",\"n\":10,\"z\":null}", `{"n":10.5,"z":[1]}`), codeBadName)
+		f.want("SELECT `x\\` Int8) --\\\\`, n * 2 = 21, z FROM $T.`a\\`'\\\\orders.v1` ORDER BY n", "\\'\t0\t\\N", "\\N\t1\t[1]")
+	}},
+	{"creates a table from a schema", func(f fixture) {
+		at := time.Date(2026, 1, 2, 3, 4, 5, 678901000, time.UTC)
+		value := connect.Struct(
+			connect.Field{Name: "at", Value: connect.Timestamp(at)}, connect.Field{Name: "on", Value: connect.Date(at)},
+			connect.Field{Name: "ok", Value: connect.Bool(true)}, connect.Field{Name: "n"},
+		).WithSchema(&connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: "n", Schema: &connect.Schema{Type: connect.TypeInt16}}}})
+		f.write(f.open("auto.create=true"), &connect.Batch{Records: []connect.Record{{Value: value}}})
+		f.want("SELECT substring(toString(at), 12, 15), `on`, toUInt8(ok), toTypeName(n) FROM $T", "03:04:05.678901\t2026-01-02\t1\tNullable(Int16)")
+	}},
+	{"upserts by the record's key", func(f fixture) {
+		batch := batchOf(`{"v":"a"}`, `{"v":"b"}`, `{"v":"c","id":9}`, `{"v":"d"}`)
+		for i, key := range []string{"1", `{"id":2}`, "1", "null"} {
+			batch.Records[i].Key = parse(key)
+		}
+		f.write(f.open("auto.create=true", "insert.mode=upsert", "pk.mode=record_key", "pk.fields=id"), batch, "", "", "", codeNull)
+		f.want("SELECT id, v FROM $T FINAL ORDER BY id", "1\tc", "2\tb")
+	}},
+	{"a view's refusal writes no row twice and blames none", func(f fixture) {
+		f.create("qty String")
+		f.sql("CREATE MATERIALIZED VIEW $T_view ENGINE = Memory AS SELECT toInt32(qty) AS n FROM $T")
+		batch := batchOf(`{"qty":"1"}`, `{"qty":"`+canary+`"}`)
+		f.wantFailure(f.open().Write(f.Context(), batch), connect.KindFatal, connect.ErrorInvalid, "views")
+		f.want("SELECT count() <= 1 FROM $T WHERE qty = '1'", "1")
+	}},
+	{"Check and Write name what is wrong with the table", func(f fixture) {
+		refuses := func(text string, settings ...string) {
+			f.Helper()
+			if problems := Sink().Check(f.Context(), f.props(settings...)); !strings.Contains(fmt.Sprint(problems), text) {
+				f.Errorf("Check = %v, want %q", problems, text)
+			}
+			f.wantFailure(f.open(settings...).Write(f.Context(), batchOf(`{"id":1}`)), connect.KindFatal, connect.ErrorUnknown, text)
+		}
+		refuses("auto.create=true")
+		if problems := Sink().Check(f.Context(), f.props("auto.create=true")); problems != nil {
+			f.Errorf("Check with auto.create = %v, want none", problems)
+		}
+		f.create("id Int32")
+		refuses("ReplacingMergeTree", "insert.mode=upsert")
+		refuses("pk.fields", "pk.fields=other")
+		refuses("UNKNOWN_DATABASE", "table.name.format=nowhere.t")
+		f.sql("CREATE TABLE $T_buffer AS $T ENGINE = Buffer(default, $T, 1, 1, 1, 1, 1, 1, 1)")
+		refuses("Buffer", "table.name.format="+f.table+"_buffer")
+	}},
+}
+
+// A valueCase is JSON for a column, and either how the server prints it or the code of its rejection.
+type valueCase struct{ typ, given, want, code string }
+
+func tryValues(f fixture, cases []valueCase) {
+	for _, tt := range cases {
+		f.Run(tt.typ+" "+tt.given, func(t *testing.T) {
+			f := newFixture(t, f.url)
+			f.sql("CREATE TABLE $T (v " + tt.typ + ") ENGINE = Memory")
+			f.write(f.open(), batchOf(`{"v":`+tt.given+`}`), tt.code)
+			f.want("SELECT v FROM $T", strings.FieldsFunc(tt.want, func(r rune) bool { return r == '\n' })...)
+		})
+	}
+}
+
+var valuesOfEveryVersion = []valueCase{
+	{"Int8", "-128", "-128", ""},
+	{"Int8", "128", "", codeOutOfRange},
+	{"UInt8", "-1", "", codeOutOfRange},
+	{"UInt8", "true", "1", ""},
+	{"UInt64", "18446744073709551615", "18446744073709551615", ""},
+	{"UInt64", "18446744073709551616", "", codeOutOfRange},
+	{"Int64", `" 9007199254740993 "`, "9007199254740993", ""},
+	{"Int32", "1.50e2", "150", ""},
+	{"Int32", "1.5", "", codeOutOfRange},
+	{"Int32", "1e150000", "", codeOutOfRange},
+	{"Int32", "1e-150000", "", codeOutOfRange},
+	{"Int32", `"` + canary + `"`, "", codeWrongType},
+	{"Int32", "null", "", codeNull},
+	{"Nullable(Int32)", "null", `\N`, ""},
+	{"Decimal(5, 2)", "-999.99", "-999.99", ""},
+	{"Decimal(5, 2)", "1000", "", codeOutOfRange},
+	{"Decimal(5, 2)", "1.005", "", codeOutOfRange},
+	{"Decimal(18, 1)", "12345678901234567.8", "12345678901234567.8", ""},
+	{"Decimal(38, 9)", "-12345678901234567890123456789.123456789", "-12345678901234567890123456789.123456789", ""},
+	{"Float32", "0.1", "0.1", ""},
+	{"Float32", "1e39", "", codeOutOfRange},
+	{"Float64", "1e-400", "", codeOutOfRange},
+	{"Float64", "9007199254740993", "", codeOutOfRange},
+	{"String", `"a\u0000'\n"`, `a\0\'\n`, ""},
+	{"String", `{"n":1e150000}`, `{"n":1e150000}`, ""},
+	{"FixedString(3)", `"é"`, `é\0`, ""},
+	{"FixedString(3)", `"éé"`, "", codeTooLong},
+	{`Enum8('a,\')' = -1, 'b' = 2)`, `"a,')"`, `a,\')`, ""},
+	{"Enum16('a' = 1000)", "1000", "a", ""},
+	{"Enum8('a' = 1)", "2", "", codeWrongType},
+	{"UUID", `"01234567-89AB-cdef-0123-456789abcdee"`, "01234567-89ab-cdef-0123-456789abcdee", ""},
+	{"UUID", `"0123456g-89ab-cdef-0123-456789abcdef"`, "", codeWrongType},
+	{"Date", `"2105-12-31"`, "2105-12-31", ""},
+	{"Date", "1", "1970-01-02", ""},
+	{"Date", `"1969-12-31"`, "", codeOutOfRange},
+	{"Date", `"2026-02-30"`, "", codeWrongType},
+	{"Date", `"2026-02-03T04:00:00Z"`, "", codeOutOfRange},
+	{"DateTime('UTC')", `"2026-01-02T03:04:05+01:00"`, "2026-01-02 02:04:05", ""},
+	{"DateTime('Asia/Tokyo')", `"2026-01-02 03:04:05"`, "2026-01-02 12:04:05", ""},
+	{"DateTime('UTC')", "1767323045000", "2026-01-02 03:04:05", ""},
+	{"DateTime", `"2026-01-02T03:04:05.5Z"`, "", codeOutOfRange},
+	{"DateTime", `"2026-01-02T03:04:05.0000000001Z"`, "", codeOutOfRange},
+	{"DateTime", `"2200-01-01"`, "", codeOutOfRange},
+	{"Array(Array(Nullable(Int8)))", "[[1,null],[]]", "[[1,NULL],[]]", ""},
+	{"Array(Int8)", "[1,300]", "", codeOutOfRange},
+	{"Tuple(Int8, String)", `[1,"a"]`, "(1,'a')", ""},
+	{"Tuple(Int8, String)", "[1]", "", codeWrongType},
+}

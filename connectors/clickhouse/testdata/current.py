@@ -1,0 +1,53 @@
+"""Puts as much of ClickHouse's HTTP interface as the sink uses before chDB,
+which is ClickHouse's engine as a library. It has no logins."""
+
+import re
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from chdb.session import Session
+
+session = Session(sys.argv[2])
+
+
+def run(body, settings):
+    settings.pop("wait_end_of_query", None)
+    for name, value in settings.items():
+        session.query(f"SET {name} = '{value}'")
+    try:
+        if insert := re.match(rb"(INSERT .*) FORMAT (\w+)\n", body):
+            with session.send_insert(insert[1].decode(), insert[2].decode()) as stream:
+                stream.append(body[insert.end():])
+                stream.finish()
+            return b""
+        return session.query(body.decode(), "TSV").bytes()
+    finally:
+        for name in settings:
+            session.query(f"SET {name} = DEFAULT")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        try:
+            answer = run(body, dict(parse_qsl(urlsplit(self.path).query)))
+            self.send_response(200)
+        except Exception as failure:
+            answer = str(failure).encode(errors="replace")
+            code = re.search(rb"Code: (\d+)", answer)
+            self.send_response(500 if code else 400)
+            if code:
+                self.send_header("X-ClickHouse-Exception-Code", code[1].decode())
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+server = HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print("ready", flush=True)
+sys.stdin.read()

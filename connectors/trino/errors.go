@@ -1,0 +1,183 @@
+package trino
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	driver "github.com/trinodb/trino-go-client/trino"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// The error names that the sink raises or tells apart.
+const (
+	codeNoColumn     = "COLUMN_NOT_FOUND"
+	codeTwice        = "DUPLICATE_COLUMN_NAME"
+	codeBadName      = "MISSING_COLUMN_NAME"
+	codeWrongType    = "TYPE_MISMATCH"
+	codeOutOfRange   = "NUMERIC_VALUE_OUT_OF_RANGE"
+	codeBadCast      = "INVALID_CAST_ARGUMENT"
+	codeConstraint   = "CONSTRAINT_VIOLATION"
+	codeNoTable      = "TABLE_NOT_FOUND"
+	codeNotSupported = "NOT_SUPPORTED"
+)
+
+// A meaning's text stands in for the server's, which may quote a value.
+type meaning struct {
+	kind connect.ErrorKind
+	typ  connect.ErrorType
+	text string
+}
+
+var (
+	badValue   = meaning{connect.KindBadRecord, connect.ErrorInvalid, "a value is not valid"}
+	tooLarge   = meaning{connect.KindBadRecord, connect.ErrorInvalid, "the row is too large for one statement"}
+	overloaded = meaning{connect.KindTransient, connect.ErrorTransient, "the cluster is out of resources"}
+	lostWorker = meaning{connect.KindTransient, connect.ErrorTransient, "a worker is overloaded or gone"}
+	unready    = meaning{connect.KindTransient, connect.ErrorTransient, "the server is not available"}
+	ended      = meaning{connect.KindTransient, connect.ErrorTransient, "the server ended the statement"}
+	conflict   = meaning{connect.KindTransient, connect.ErrorTransient, "the commit failed, as it does when another writer is first"}
+	storage    = meaning{connect.KindTransient, connect.ErrorTransient, "the catalog's metastore or storage failed"}
+	timedOut   = meaning{connect.KindTransient, connect.ErrorTimeout, "the statement timed out"}
+	cutOff     = meaning{connect.KindTransient, connect.ErrorConnection, "the server lost a connection"}
+	unforeseen = meaning{connect.KindFatal, connect.ErrorUnknown, "the server refused the statement: its query history has the details"}
+)
+
+// meanings is keyed by error name, or by error type.
+var meanings = map[string]meaning{
+	codeBadCast:                    badValue,
+	codeOutOfRange:                 badValue,
+	"INVALID_LITERAL":              badValue,
+	"INVALID_FUNCTION_ARGUMENT":    badValue,
+	"HIVE_INVALID_PARTITION_VALUE": badValue,
+	codeConstraint:                 {connect.KindBadRecord, connect.ErrorConstraint, "the row violates a constraint"},
+
+	// Halving cures these, unless one row is the cause.
+	"QUERY_TEXT_TOO_LARGE":             tooLarge,
+	"QUERY_EXCEEDED_COMPILER_LIMIT":    tooLarge,
+	"GENERATED_BYTECODE_TOO_LARGE":     tooLarge,
+	"PAGE_TOO_LARGE":                   tooLarge,
+	"HIVE_TOO_MANY_OPEN_PARTITIONS":    tooLarge,
+	"ICEBERG_TOO_MANY_OPEN_PARTITIONS": tooLarge,
+
+	"INSUFFICIENT_RESOURCES":     overloaded,
+	"EXCEEDED_TIME_LIMIT":        timedOut,
+	"TOO_MANY_REQUESTS_FAILED":   lostWorker,
+	"PAGE_TRANSPORT_ERROR":       lostWorker,
+	"PAGE_TRANSPORT_TIMEOUT":     lostWorker,
+	"REMOTE_HOST_GONE":           lostWorker,
+	"REMOTE_TASK_ERROR":          lostWorker,
+	"REMOTE_TASK_FAILED":         lostWorker,
+	"REMOTE_TASK_MISMATCH":       lostWorker,
+	"ABANDONED_TASK":             lostWorker,
+	"NO_NODES_AVAILABLE":         lostWorker,
+	"SERVER_STARTING_UP":         unready,
+	"SERVER_SHUTTING_DOWN":       unready,
+	"CATALOG_NOT_AVAILABLE":      unready,
+	"CATALOG_UNAVAILABLE":        unready,
+	"ABANDONED_QUERY":            ended,
+	"ADMINISTRATIVELY_KILLED":    ended,
+	"USER_CANCELED":              ended,
+	"TRANSACTION_CONFLICT":       conflict,
+	"ICEBERG_COMMIT_ERROR":       conflict,
+	"ICEBERG_FILESYSTEM_ERROR":   storage,
+	"ICEBERG_WRITER_OPEN_ERROR":  storage,
+	"ICEBERG_WRITER_CLOSE_ERROR": storage,
+	"HIVE_METASTORE_ERROR":       storage,
+	"HIVE_FILESYSTEM_ERROR":      storage,
+	"HIVE_WRITER_OPEN_ERROR":     storage,
+	"HIVE_WRITER_CLOSE_ERROR":    storage,
+
+	"PERMISSION_DENIED":                 {connect.KindFatal, connect.ErrorAuth, "permission denied: grant the user what it lacks"},
+	"CATALOG_NOT_FOUND":                 {connect.KindFatal, connect.ErrorUnknown, "the catalog does not exist"},
+	"SCHEMA_NOT_FOUND":                  {connect.KindFatal, connect.ErrorUnknown, "the schema does not exist: create it"},
+	codeNoTable:                         {connect.KindFatal, connect.ErrorUnknown, "the table does not exist: create it, or set auto.create=true"},
+	codeNotSupported:                    {connect.KindFatal, connect.ErrorUnknown, "the catalog does not support the statement, or a type in it"},
+	"MERGE_TARGET_ROW_MULTIPLE_MATCHES": {connect.KindFatal, connect.ErrorUnknown, "the catalog takes two keys for one: check pk.fields"},
+}
+
+func classify(doing string, err error) *connect.Error {
+	describe := func(m meaning, code string) *connect.Error {
+		return &connect.Error{Kind: m.kind, Type: m.typ, Code: code, Message: fmt.Sprintf("%s: %s (%s)", doing, m.text, code), Err: err}
+	}
+	if refusal, ok := errors.AsType[*driver.ErrTrino](err); ok {
+		return describe(cmp.Or(meanings[refusal.ErrorName], meanings[refusal.ErrorType], causeMeaning(&refusal.FailureInfo)), refusal.ErrorName)
+	}
+	if errors.Is(err, driver.ErrQueryCancelled) {
+		return describe(ended, "USER_CANCELED")
+	}
+	if failed, ok := errors.AsType[*driver.ErrQueryFailed](err); ok && failed.StatusCode != 0 {
+		return describe(statusMeaning(failed.StatusCode), "HTTP_"+strconv.Itoa(failed.StatusCode))
+	}
+
+	failure := &connect.Error{Kind: connect.KindTransient, Type: connect.Classify(err).Type, Err: fmt.Errorf("%s: %w", doing, err)}
+	if failure.Type == connect.ErrorUnknown {
+		failure.Type = connect.ErrorConnection
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+		failure.Kind = connect.KindFatal
+	}
+	return failure
+}
+
+// causeMeaning goes by exception class where one name, such as JDBC_ERROR,
+// covers outages and much else.
+func causeMeaning(failure *driver.FailureInfo) meaning {
+	for ; failure != nil; failure = failure.Cause {
+		switch {
+		case strings.HasPrefix(failure.Type, "java.net.") && failure.Type != "java.net.URISyntaxException":
+			return cutOff
+		case failure.Type == "org.apache.iceberg.exceptions.CommitFailedException":
+			return conflict
+		}
+	}
+	return unforeseen
+}
+
+func statusMeaning(status int) meaning {
+	switch {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return meaning{connect.KindFatal, connect.ErrorAuth, "the login was refused: check connection.user, and the password or token"}
+	case status == http.StatusRequestTimeout, status == http.StatusGatewayTimeout:
+		return timedOut
+	// A coordinator answers 404 while it starts, and for the statements that it had before.
+	case status == http.StatusNotFound, status == http.StatusGone, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+		return unready
+	}
+	return meaning{connect.KindFatal, connect.ErrorUnknown, "the answer is not Trino's: check connection.url"}
+}
+
+func hasCode(err error, code string) bool { return err != nil && connect.Classify(err).Code == code }
+
+// notTheRecords keeps the failure of a statement with no rows from blaming one.
+func notTheRecords(err error) error {
+	c := connect.Classify(err)
+	if c.Kind == connect.KindBadRecord {
+		c.Kind = connect.KindFatal
+	}
+	return c
+}
+
+// A misfit is why a value cannot go in a column. It never quotes the value.
+type misfit struct{ code, text string }
+
+func (m *misfit) in(t tableName, column string) *connect.Error {
+	typ := connect.ErrorInvalid
+	if m.code == codeConstraint {
+		typ = connect.ErrorConstraint
+	}
+	return &connect.Error{
+		Kind: connect.KindBadRecord, Type: typ, Code: m.code, Field: fmt.Sprintf("%.200s", column),
+		Message: fmt.Sprintf("write to %s: column %.200q: %s (%s)", t, column, m.text, m.code),
+	}
+}
+
+func badRecord(code, message string) *connect.Error {
+	return &connect.Error{Kind: connect.KindBadRecord, Type: connect.ErrorInvalid, Code: code, Message: message}
+}

@@ -1,0 +1,52 @@
+package trino
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// TestFailures injects what one healthy node never says, as the answer to a poll.
+func TestFailures(t *testing.T) {
+	for _, tt := range []struct {
+		code, errorType, cause string
+		status                 int
+		kind                   connect.ErrorKind
+		typ                    connect.ErrorType
+	}{
+		{"TOO_MANY_REQUESTS_FAILED", "INTERNAL_ERROR", "", 200, connect.KindTransient, connect.ErrorTransient},
+		{"PAGE_TRANSPORT_TIMEOUT", "INTERNAL_ERROR", "", 200, connect.KindTransient, connect.ErrorTransient},
+		{"QUERY_QUEUE_FULL", "INSUFFICIENT_RESOURCES", "", 200, connect.KindTransient, connect.ErrorTransient},
+		{"EXCEEDED_TIME_LIMIT", "INSUFFICIENT_RESOURCES", "", 200, connect.KindTransient, connect.ErrorTimeout},
+		{"JDBC_ERROR", "EXTERNAL", "java.net.ConnectException", 200, connect.KindTransient, connect.ErrorConnection},
+		{"JDBC_ERROR", "EXTERNAL", "java.sql.SQLException", 200, connect.KindFatal, connect.ErrorUnknown},
+		{"PERMISSION_DENIED", "USER_ERROR", "", 200, connect.KindFatal, connect.ErrorAuth},
+		{"INVALID_CAST_ARGUMENT", "USER_ERROR", "", 200, connect.KindFatal, connect.ErrorInvalid}, // with no row to blame
+		{"HTTP_401", "", "", 401, connect.KindFatal, connect.ErrorAuth},
+		{"HTTP_404", "", "", 404, connect.KindTransient, connect.ErrorTransient},
+		{"HTTP_503", "", "", 503, connect.KindTransient, connect.ErrorTransient},
+	} {
+		t.Run(tt.code+" "+tt.cause, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPost {
+					fmt.Fprintf(w, `{"id":"q","nextUri":"http://%s/next"}`, r.Host)
+					return
+				}
+				w.WriteHeader(tt.status)
+				fmt.Fprintf(w, `{"id":"q","error":{"message":%q,"errorName":%q,"errorType":%q,"failureInfo":{"cause":{"type":%q}}}}`, canary, tt.code, tt.errorType, tt.cause)
+			}))
+			defer server.Close()
+			_, err := connect.Open[connect.Sink](t.Context(), Sink(), map[string]string{"connection.url": server.URL + "/c/s"}, connect.Task{})
+			if err == nil {
+				t.Fatal("the sink opened, want an error")
+			}
+			if c := connect.Classify(err); c.Kind != tt.kind || c.Type != tt.typ || c.Code != tt.code || strings.Contains(c.Message, canary) {
+				t.Errorf("error = kind %d, %s, %s, %q; want kind %d, %s, and none of the server's text", c.Kind, c.Type, c.Code, c.Message, tt.kind, tt.typ)
+			}
+		})
+	}
+}
