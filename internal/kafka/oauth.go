@@ -27,6 +27,10 @@ import (
 const (
 	tokenTimeout       = 10 * time.Second
 	largestTokenAnswer = 1 << 20
+
+	// A token is not used again this near its end. The session would be so short
+	// that its renewal came within a second, which a broker refuses.
+	tokenMargin = 3 * time.Second
 )
 
 // An endpoint may echo the request, so only these words of its answer are shown (RFC 6749, section 5.2).
@@ -94,7 +98,7 @@ func (s *tokenSource) current(ctx context.Context) (connect.Secret, error) {
 	if asked := time.Now(); !asked.Before(s.renew) {
 		token, life, err := s.fetch(ctx)
 		if err == nil {
-			s.token, s.renew, s.end = token, asked.Add(life/5*4), asked.Add(life)
+			s.token, s.renew, s.end = token, asked.Add(life-max(life/5, tokenMargin)), asked.Add(life-tokenMargin)
 		} else if !time.Now().Before(s.end) { // until then the old token rides out the failure
 			return "", err
 		}
@@ -124,10 +128,10 @@ func (s *tokenSource) fetch(ctx context.Context) (token connect.Secret, life tim
 		return "", 0, authFailure("%s, with no token; check the client's id, secret and scope, and %s", said, tokenURLKey)
 	}
 	var claims jwt.RegisteredClaims
-	if seconds, err := answer.Seconds.Int64(); err == nil {
+	if _, _, err := jwt.NewParser().ParseUnverified(answer.Token, &claims); err == nil && claims.ExpiresAt != nil {
+		life = time.Until(claims.ExpiresAt.Time) // what the broker goes by
+	} else if seconds, err := answer.Seconds.Int64(); err == nil {
 		life = time.Duration(min(seconds, 365*24*3600)) * time.Second
-	} else if _, _, err := jwt.NewParser().ParseUnverified(answer.Token, &claims); err == nil && claims.ExpiresAt != nil {
-		life = time.Until(claims.ExpiresAt.Time)
 	}
 	return connect.Secret(answer.Token), life, nil
 }

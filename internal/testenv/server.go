@@ -22,6 +22,7 @@ type Server struct {
 	tb     testing.TB
 	script string
 	port   int
+	env    []string
 }
 
 // StartPostgres starts a private PostgreSQL server.
@@ -59,11 +60,16 @@ func (s *Server) Start() {
 
 func startServer(tb testing.TB, kind string) *Server {
 	tb.Helper()
+	return startServerAt(tb, kind, FreePort(tb))
+}
+
+func startServerAt(tb testing.TB, kind string, port int, env ...string) *Server {
+	tb.Helper()
 	script, err := findScript(kind)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	s := &Server{tb: tb, script: script, port: FreePort(tb)}
+	s := &Server{tb: tb, script: script, port: port, env: env}
 	tb.Cleanup(func() {
 		if err := s.run("stop"); err != nil {
 			tb.Error(err)
@@ -75,6 +81,7 @@ func startServer(tb testing.TB, kind string) *Server {
 
 func (s *Server) run(action string) error {
 	cmd := exec.Command(s.script, action, strconv.Itoa(s.port))
+	cmd.Env = append(os.Environ(), s.env...)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
