@@ -15,11 +15,14 @@ import (
 // letter adds a level of its own.
 const maxDocumentDepth = 100
 
+// tooLargeForSink is Kafka's code and Trino's.
+var tooLargeForSink = []string{codeTooLarge, "QUERY_TEXT_TOO_LARGE"}
+
 // shedDocument changes a letter that the error sink refused, and reports
 // whether it is worth sending again. Only its size is a reason to drop the payload.
 func (l *letter) shedDocument(refusal error) bool {
 	switch c := connect.Classify(refusal); {
-	case c.Code == codeTooLarge && l.weight < withoutKeyAndHeaders:
+	case slices.Contains(tooLargeForSink, c.Code) && l.weight < withoutKeyAndHeaders:
 		l.weight++
 	case c.Type == connect.ErrorInvalid && !l.asText:
 		l.asText = true
