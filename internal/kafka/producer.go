@@ -35,6 +35,7 @@ type Outgoing struct {
 type Producer struct {
 	settings Settings
 	watch    *Watch
+	tripwire tripwire
 	client   *kgo.Client // nil until used, and after a failure
 	topics   map[string]*topicLimits
 	txn      *transaction // nil at least once
@@ -55,7 +56,7 @@ func (p *Producer) connect() (err error) {
 		return nil
 	}
 	opts := []kgo.Opt{
-		kgo.WithHooks(p.watch),
+		kgo.WithHooks(p.watch, &p.tripwire),
 		kgo.AllowAutoTopicCreation(),
 		kgo.RecordPartitioner(partitioner{}),
 		kgo.ProducerBatchCompression(codecs[p.settings.Compression]),
@@ -169,6 +170,8 @@ func (p *Producer) isolate(ctx context.Context, records []*Outgoing, stop bool) 
 
 // flush sends records once and awaits every result.
 func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
+	ctx, disarm := p.tripwire.arm(ctx)
+	defer disarm(nil)
 	results := make([]error, len(records))
 	copies := make([]kgo.Record, len(records)) // the client writes to them
 	var pending sync.WaitGroup
@@ -182,6 +185,9 @@ func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
 	}
 	cutShort := p.client.Flush(ctx)
 	if cutShort != nil {
+		if cause := context.Cause(ctx); isRefusal(cause) {
+			cutShort = cause
+		}
 		p.disconnect() // the only way to give up on a request that is in flight
 	}
 	pending.Wait()

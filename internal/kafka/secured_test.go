@@ -98,6 +98,7 @@ func TestSecuredBroker(t *testing.T) {
 	t.Run("SASL_PLAINTEXT", func(t *testing.T) {
 		wantAccepted(t, with(broker.Login("PLAIN", "admin", broker.Password), props{"bootstrap.servers": broker.SASLPlaintext, "security.protocol": "sasl_plaintext"}))
 	})
+	t.Run("a producer that is refused later", func(t *testing.T) { testLateRefusal(t, broker) })
 	t.Run("a refused login shows as an outage", func(t *testing.T) {
 		var watch Watch
 		client, err := mustParse(t, broker.Login("PLAIN", "admin", "wrong")).NewClient(kgo.WithHooks(&watch))
@@ -110,6 +111,26 @@ func TestSecuredBroker(t *testing.T) {
 			t.Errorf("outage = %v, want the refusal", err)
 		}
 	})
+}
+
+// By then the producer knows its topic, and only franz-go's own retry loop meets the refusal.
+func testLateRefusal(t *testing.T, broker *testenv.SecureKafka) {
+	topic := testenv.Name(t, "late")
+	testenv.CreateTopic(t, broker.Addr, topic, 1, nil)
+	login := broker.Login("PLAIN", "admin", broker.Password)
+	for _, change := range []props{broker.Login("PLAIN", "admin", "wrong"), {"ssl.truststore.certificates": testenv.NewAuthority(t).PEM}} {
+		p := NewProducer(mustParse(t, login), &Watch{})
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		before := p.Send(ctx, []Outgoing{{Record: kgo.Record{Topic: topic}}}, true)
+		p.disconnect()
+		p.settings = mustParse(t, with(login, change))
+		after := p.Send(ctx, []Outgoing{{Record: kgo.Record{Topic: topic}}}, true)
+		p.Close(ctx)
+		cancel()
+		if before != nil || after == nil || connect.Classify(after).Type != connect.ErrorAuth || connect.Classify(after).Kind != connect.KindFatal {
+			t.Errorf("errors before and after = %v and %v, want none and a fatal auth_error", before, after)
+		}
+	}
 }
 
 func testStores(t *testing.T, broker *testenv.SecureKafka) {

@@ -1,14 +1,18 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/connectd-io/connectd/connect"
 )
 
 // silence is how long all brokers must be quiet before one failure means an outage.
@@ -55,4 +59,27 @@ func (w *Watch) Outage() (since time.Time, err error) {
 		return time.Time{}, nil
 	}
 	return w.answered, w.failure
+}
+
+// A tripwire ends a wait when a broker refuses the client's login or
+// certificate, which franz-go's producer would retry without end.
+type tripwire struct {
+	cancel atomic.Pointer[context.CancelCauseFunc]
+}
+
+func (t *tripwire) arm(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	t.cancel.Store(&cancel)
+	return ctx, cancel
+}
+
+// OnBrokerConnect implements a hook of franz-go.
+func (t *tripwire) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if cancel := t.cancel.Load(); cancel != nil && isRefusal(err) {
+		(*cancel)(err)
+	}
+}
+
+func isRefusal(err error) bool {
+	return err != nil && connect.Classify(Classify(err)).Type == connect.ErrorAuth
 }
