@@ -125,7 +125,8 @@ func (t *trapper) step(name string) {
 	signal.Notify(resumed, syscall.SIGCONT)
 	fmt.Println(eventSprung)
 	if err := syscall.Kill(os.Getpid(), t.trap.Signal); err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	<-resumed
 	signal.Stop(resumed)
