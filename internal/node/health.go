@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/connectd-io/connectd/internal/secret"
 	"github.com/connectd-io/connectd/rest"
 )
 
@@ -58,6 +59,9 @@ func (n *Node) watchKafka() {
 		ctx, cancel := context.WithTimeout(n.life, kafkaTimeout)
 		err := n.store.Configs.CatchUp(ctx)
 		cancel()
+		if n.cluster.hasPeers() {
+			n.publisher.wake.signal() // others know a task's activity only from the status topic
+		}
 		switch {
 		case n.life.Err() != nil, !n.health.setOutage(err):
 		case err != nil:
@@ -68,8 +72,18 @@ func (n *Node) watchKafka() {
 	}
 }
 
+// reach is the worker's health, with its way to its group.
+func (n *Node) reach() rest.Health {
+	h := n.health.get()
+	if h.Started && h.Outage == "" && !n.cluster.View().Live {
+		h.Outage = "Kafka: the worker is out of touch with its group's coordinator, and holds its tasks back."
+	}
+	return h
+}
+
 func (a api) Health() rest.Health {
-	h := a.health.get()
+	h := a.reach()
+	h.Outage = a.Redact(secret.Worker, h.Outage)
 	if a.life.Err() != nil {
 		h.Outage = "The worker is shutting down."
 	}

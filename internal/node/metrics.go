@@ -14,7 +14,7 @@ var (
 	connectorCount  = describeMetric("worker_connector_count", "Connectors that this worker owns.")
 	taskCount       = describeMetric("worker_task_count", "Tasks that this worker has started and not stopped, failed ones included.")
 	taskStarts      = describeMetric("worker_task_startup_attempts_total", "Tasks that this worker has started.")
-	kafkaUp         = describeMetric("worker_kafka_up", "1 while the worker can read its config topic.")
+	kafkaUp         = describeMetric("worker_kafka_up", "1 while the worker can read its config topic and reach its group.")
 	connectorInfo   = describeMetric("connector_info", "Always 1; the labels describe the connector.", "connector", "type", "class")
 	connectorStatus = describeMetric("connector_status", "1 for the connector's state, and 0 for the others.", "connector", "status")
 	tasksByStatus   = describeMetric("worker_connector_task_count", "A connector's tasks on this worker, by state.", "connector", "status")
@@ -54,7 +54,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			gauge(connectorStatus, oneIf(connector.Status.State == state), connector.Name, strings.ToLower(state))
 		}
 	}
-	health := n.health.get()
+	health := n.reach()
 	gauge(connectorCount, connectors)
 	gauge(taskCount, len(n.supervisors.taskStatuses()))
 	gauge(kafkaUp, oneIf(health.Started && health.Outage == ""))

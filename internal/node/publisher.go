@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/connectd-io/connectd/internal/store"
@@ -38,25 +39,33 @@ func (p *publisher) signOff() {
 	defer cancel()
 	statuses := p.statuses()
 	for subject, status := range statuses {
-		status.State, status.Trace = unassigned, ""
-		statuses[subject] = status
+		statuses[subject] = store.Status{State: unassigned, WorkerID: status.WorkerID}
 	}
 	if err := p.publish(ctx, statuses); err != nil {
 		p.node.log.Warn("The status topic may still show this worker's tasks as running", "error", err)
 	}
 }
 
+// statuses leaves the generation at zero: Java workers do not replace a status
+// of a later generation than theirs.
 func (p *publisher) statuses() map[store.Subject]store.Status {
-	statuses := map[store.Subject]store.Status{}
+	statuses, view := map[store.Subject]store.Status{}, p.node.cluster.View()
 	add := func(name string, id int, s rest.Status) {
-		if subject := (store.Subject{Connector: name, Task: id}); p.node.cluster.owns(subject) {
-			statuses[subject] = store.Status{State: s.State, Trace: s.Trace, WorkerID: s.WorkerID, Generation: p.node.cluster.generation()}
+		status := store.Status{State: s.State, Trace: s.Trace, WorkerID: s.WorkerID}
+		if len(view.Workers) > 1 {
+			status.Activity, status.Since = s.Activity, s.Since
+			status.Detail, _, _ = strings.Cut(s.Detail, "; no progress for ") // or each second would write a record
 		}
+		statuses[store.Subject{Connector: name, Task: id}] = status
 	}
 	for _, c := range p.node.describeAll() {
-		add(c.Name, store.WholeConnector, c.Status)
+		if view.Leads {
+			add(c.Name, store.WholeConnector, c.Status)
+		}
 		for id, t := range c.Tasks {
-			add(c.Name, id, t.Status)
+			if view.Live && p.node.cluster.owns(c.Name, id) {
+				add(c.Name, id, t.Status)
+			}
 		}
 	}
 	return statuses
@@ -78,14 +87,17 @@ func (p *publisher) publish(ctx context.Context, statuses map[store.Subject]stor
 	if !p.node.cluster.leads() {
 		return nil
 	}
-	return p.node.store.Statuses.Prune(ctx, func(s store.Subject) bool {
+	exists := func(s store.Subject) bool {
 		c, exists := p.node.store.Configs.Connector(s.Connector)
 		return exists && s.Task < len(c.Tasks)
-	})
+	}
+	// Another worker may have a status for what this one has yet to read of.
+	catchUp := sync.OnceValue(func() error { return p.node.store.Configs.CatchUp(ctx) })
+	return p.node.store.Statuses.Prune(ctx, func(s store.Subject) bool { return exists(s) || catchUp() != nil || exists(s) })
 }
 
 func (p *publisher) topicUsed(id task.ID, topic string) {
-	use := store.TopicUse{Subject: store.Subject{Connector: id.Connector, Task: id.Task}, Topic: topic}
+	use := store.TopicUse{Subject: store.Subject{Connector: id.Connector, Task: id.Task}, Topic: p.node.redactor(id.Connector).Redact(topic)}
 	if !p.node.settings.TrackTopics || p.node.store.Statuses.Holds(use) {
 		return
 	}

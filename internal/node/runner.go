@@ -5,14 +5,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/connectd-io/connectd/internal/secret"
 	"github.com/connectd-io/connectd/internal/store"
 	"github.com/connectd-io/connectd/internal/task"
 )
 
 // A runner is a task that was started, and what it was started for.
 type runner struct {
+	id       int
 	task     *task.Task
 	revision store.Revision // of its config
+	secrets  secret.Digest
 	stopped  sync.Once
 
 	// Its supervisor's mutex guards these.
@@ -23,7 +26,7 @@ type runner struct {
 // outdated reports whether the runner must give way, to another or to none.
 func (r *runner) outdated(c store.Connector) bool {
 	return r.doomed || r.revision != c.TasksRevision ||
-		c.Restarts.AllTasks > r.answered.AllTasks ||
+		c.Restarts.AllTasks > r.answered.AllTasks || c.Restarts.OneTask[r.id] > r.answered.OneTask[r.id] ||
 		c.Restarts.FailedTasks > r.answered.FailedTasks && r.task.Status().State == failed
 }
 

@@ -1,8 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/connectd-io/connectd/internal/retry"
 	"github.com/connectd-io/connectd/internal/store"
 	"github.com/connectd-io/connectd/rest"
 )
@@ -25,28 +27,27 @@ var (
 // describe gives the status of what runs here from the tasks themselves, so
 // that it stays true while Kafka is away, and that of the rest from the topic.
 func (n *Node) describe(c store.Connector) rest.Connector {
-	s := n.supervisors.find(c.Name)
-	statusOf := func(id int) rest.Status {
-		subject := store.Subject{Connector: c.Name, Task: id}
-		status := rest.Status{State: unassigned}
-		switch {
-		case !n.cluster.owns(subject):
-			if stored, ok := n.store.Statuses.Status(subject); ok {
-				status = rest.Status{State: stored.State, WorkerID: stored.WorkerID, Trace: stored.Trace}
-			}
-			return status
-		case s != nil && id == store.WholeConnector:
-			status = s.connectorStatus(c)
-		case s != nil:
-			status = s.taskStatus(c, id)
-		}
-		status.WorkerID = n.cluster.workerID
-		return status
+	s, view := n.supervisors.find(c.Name), n.cluster.View()
+	described := rest.Connector{Name: c.Name, Type: n.roleOf(c), Config: c.Config, Status: rest.Status{State: unassigned}}
+	if s != nil {
+		described.Status = s.connectorStatus(c)
 	}
-
-	described := rest.Connector{Name: c.Name, Type: n.roleOf(c), Config: c.Config, Status: statusOf(store.WholeConnector)}
+	described.Status.WorkerID = view.Leader
 	for id, config := range c.Tasks {
-		described.Tasks = append(described.Tasks, rest.Task{Config: config, Status: statusOf(id)})
+		status := rest.Status{State: unassigned}
+		stored, _ := n.store.Statuses.Status(store.Subject{Connector: c.Name, Task: id})
+		switch {
+		case n.cluster.owns(c.Name, id):
+			if s != nil {
+				status = s.taskStatus(c, id)
+			}
+			status.WorkerID = n.cluster.workerID
+		case stored.WorkerID != n.cluster.workerID && view.Has(stored.WorkerID):
+			status = rest.Status{State: stored.State, WorkerID: stored.WorkerID, Trace: stored.Trace, Activity: stored.Activity, Detail: stored.Detail, Since: stored.Since}
+		default:
+			status.WorkerID = cmp.Or(stored.WorkerID, view.Leader) // it has left, or given the task up
+		}
+		described.Tasks = append(described.Tasks, rest.Task{Config: config, Status: status})
 	}
 	return described
 }
@@ -69,10 +70,13 @@ func (n *Node) roleOf(c store.Connector) string {
 }
 
 func (s *supervisor) connectorStatus(c store.Connector) rest.Status {
+	stopping := c.Target == store.Stopped && !s.atRest(c)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case c.Target == store.Stopped && len(s.runners) > 0:
+	case s.unfenced != nil && !c.Fenced() && !retry.IsTransient(s.unfenced):
+		return rest.Status{State: failed, Trace: s.unfenced.Error()}
+	case stopping:
 		return rest.Status{State: running} // STOPPED promises that the offsets are final
 	case c.Target == store.Stopped:
 	case s.split.err != nil && s.split.revision == c.ConfigRevision:
@@ -94,7 +98,7 @@ func (s *supervisor) taskStatus(c store.Connector, id int) rest.Status {
 	if r.outdated(c) {
 		return rest.Status{State: restarting}
 	}
-	t := r.task.Status()
+	t := s.node.shownStatus(r.task)
 	status := rest.Status{State: t.State, Trace: t.Trace, Activity: t.Activity, Detail: t.Detail}
 	if !t.Since.IsZero() {
 		status.Since = t.Since.UTC().Format(time.RFC3339)

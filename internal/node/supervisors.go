@@ -80,11 +80,13 @@ func (all *supervisors) taskStatuses() []task.Status {
 	var statuses []task.Status
 	for _, s := range all.list() {
 		for _, r := range s.runnerList() {
-			statuses = append(statuses, r.task.Status())
+			statuses = append(statuses, all.node.shownStatus(r.task))
 		}
 	}
-	slices.SortFunc(statuses, func(a, b task.Status) int {
-		return cmp.Or(cmp.Compare(a.Connector, b.Connector), cmp.Compare(a.Task, b.Task))
-	})
+	slices.SortFunc(statuses, compareStatuses)
 	return statuses
+}
+
+func compareStatuses(a, b task.Status) int {
+	return cmp.Or(cmp.Compare(a.Connector, b.Connector), cmp.Compare(a.Task, b.Task))
 }

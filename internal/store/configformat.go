@@ -15,10 +15,9 @@ const (
 	commitPrefix    = "commit-"
 	restartPrefix   = "restart-connector-"
 	loggerPrefix    = "logger-cluster-"
+	fencingPrefix   = "tasks-fencing-"
 
-	// Only Java workers act on these two.
-	fencingPrefix = "tasks-fencing-"
-	sessionKey    = "session-key"
+	sessionKey = "session-key" // only Java workers act on it
 )
 
 type (
@@ -35,6 +34,10 @@ type (
 	restartValue struct {
 		IncludeTasks bool `json:"include-tasks"`
 		OnlyFailed   bool `json:"only-failed"`
+		Task         *int `json:"task,omitempty"` // ours; Java asks its worker over HTTP
+	}
+	fencingValue struct {
+		Tasks *int `json:"task-count"`
 	}
 	levelValue struct {
 		Level string `json:"level"`
@@ -82,6 +85,7 @@ var configReaders = map[string]func(c *Configs, rest string, r *kgo.Record) erro
 	commitPrefix:    (*Configs).applyCommit,
 	restartPrefix:   (*Configs).applyRestart,
 	loggerPrefix:    (*Configs).applyLevel,
+	fencingPrefix:   (*Configs).applyFencing,
 }
 
 func (c *Configs) apply(r *kgo.Record) error {
@@ -89,13 +93,14 @@ func (c *Configs) apply(r *kgo.Record) error {
 	case c.changed <- struct{}{}:
 	default:
 	}
+	c.revision = revisionOf(r)
 	key := string(r.Key)
 	for prefix, read := range configReaders {
 		if rest, ok := strings.CutPrefix(key, prefix); ok {
 			return read(c, rest, r)
 		}
 	}
-	if key == sessionKey || strings.HasPrefix(key, fencingPrefix) {
+	if key == sessionKey {
 		return nil
 	}
 	return errKey
@@ -196,13 +201,31 @@ func (c *Configs) applyRestart(name string, r *kgo.Record) error {
 	if err != nil {
 		return err
 	}
-	connector.Restarts.Connector = revisionOf(r)
-	if value.IncludeTasks && value.OnlyFailed {
-		connector.Restarts.FailedTasks = revisionOf(r)
-	} else if value.IncludeTasks {
-		connector.Restarts.AllTasks = revisionOf(r)
+	switch restarts, at := &connector.Restarts, revisionOf(r); {
+	case value.Task != nil:
+		one := map[int]Revision{}
+		maps.Copy(one, restarts.OneTask)
+		one[*value.Task], restarts.OneTask = at, one
+	case value.IncludeTasks && value.OnlyFailed:
+		restarts.Connector, restarts.FailedTasks = at, at
+	case value.IncludeTasks:
+		restarts.Connector, restarts.AllTasks = at, at
+	default:
+		restarts.Connector = at
 	}
 	c.connectors[name] = connector
+	return nil
+}
+
+func (c *Configs) applyFencing(name string, r *kgo.Record) error {
+	if r.Value == nil {
+		return nil
+	}
+	value, err := decode[fencingValue](r)
+	if err != nil || value.Tasks == nil || *value.Tasks < 0 {
+		return errValue
+	}
+	c.fencings[name] = Fencing{*value.Tasks, revisionOf(r)}
 	return nil
 }
 

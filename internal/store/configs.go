@@ -33,13 +33,25 @@ type Connector struct {
 
 	ConfigRevision, TasksRevision Revision
 	Restarts                      Restarts
+	Fencing                       Fencing
 }
+
+// A Fencing says that no transaction of an earlier set of tasks can commit. It
+// outlives its connector, as a task may.
+type Fencing struct {
+	Tasks    int // how many may have written in transactions since
+	Revision Revision
+}
+
+// Fenced reports whether the tasks before the current ones are fenced.
+func (c Connector) Fenced() bool { return c.Fencing.Revision > c.TasksRevision }
 
 // Restarts are the latest restart requests of a connector, by what they cover.
 type Restarts struct {
 	Connector   Revision
 	AllTasks    Revision
 	FailedTasks Revision
+	OneTask     map[int]Revision
 }
 
 // HasTasks reports whether the committed task configs are these.
@@ -62,6 +74,8 @@ type Configs struct {
 	connectors map[string]Connector // with those that have only a target so far
 	staged     map[string]map[int]map[string]string
 	levels     map[string]LogLevel
+	fencings   map[string]Fencing
+	revision   Revision
 }
 
 func newConfigs() *Configs {
@@ -70,11 +84,21 @@ func newConfigs() *Configs {
 		connectors: map[string]Connector{},
 		staged:     map[string]map[int]map[string]string{},
 		levels:     map[string]LogLevel{},
+		fencings:   map[string]Fencing{},
 	}
 }
 
 // CatchUp reads what others have written.
 func (c *Configs) CatchUp(ctx context.Context) error { return c.log.catchUp(ctx) }
+
+// Settle is CatchUp, after the end of a write that was begun alone.
+func (c *Configs) Settle(ctx context.Context) error {
+	if err := c.log.turn.unfenced.Acquire(ctx, 1); err != nil {
+		return c.log.failure("read", err)
+	}
+	c.log.turn.unfenced.Release(1)
+	return c.CatchUp(ctx)
+}
 
 // Changed signals, to one receiver, that records were read.
 func (c *Configs) Changed() <-chan struct{} { return c.changed }
@@ -95,10 +119,23 @@ func (c *Configs) Connector(name string) (Connector, bool) {
 }
 
 func (c *Configs) connector(name string) Connector {
-	if connector, ok := c.connectors[name]; ok {
-		return connector
+	connector, ok := c.connectors[name]
+	if !ok {
+		connector = Connector{Name: name, Target: Started}
 	}
-	return Connector{Name: name, Target: Started}
+	connector.Fencing = c.fencings[name]
+	return connector
+}
+
+// TaskCounts returns how many tasks each connector has, as of a revision.
+func (c *Configs) TaskCounts() (map[string]int, Revision) {
+	c.RLock()
+	defer c.RUnlock()
+	counts := make(map[string]int, len(c.connectors))
+	for name, connector := range c.connectors {
+		counts[name] = len(connector.Tasks)
+	}
+	return counts, c.revision
 }
 
 // LogLevel returns the latest request for a logger.
@@ -110,7 +147,8 @@ func (c *Configs) LogLevel(logger string) LogLevel {
 
 // Update stores what edit does to the Config, Target and Tasks of a connector
 // as it is now, and writes nothing if it does nothing. Giving a Config creates
-// the connector, and taking it away deletes it. Other writes wait for edit.
+// the connector, and taking it away deletes it. No write of any worker comes
+// between edit and its result; edit runs again if one would have.
 func (c *Configs) Update(ctx context.Context, name string, edit func(*Connector) error) error {
 	return c.log.update(ctx, func() ([]*kgo.Record, error) {
 		before, _ := c.Connector(name)
@@ -124,7 +162,23 @@ func (c *Configs) Update(ctx context.Context, name string, edit func(*Connector)
 
 // RequestRestart asks whoever runs a connector, or its tasks, to restart them.
 func (c *Configs) RequestRestart(ctx context.Context, name string, includeTasks, onlyFailed bool) error {
-	return c.append(ctx, newRecord(restartPrefix+name, restartValue{includeTasks, onlyFailed}))
+	return c.append(ctx, newRecord(restartPrefix+name, restartValue{IncludeTasks: includeTasks, OnlyFailed: onlyFailed}))
+}
+
+// RequestTaskRestart asks whoever runs one task to restart it.
+func (c *Configs) RequestTaskRestart(ctx context.Context, name string, task int) error {
+	return c.append(ctx, newRecord(restartPrefix+name, restartValue{Task: &task}))
+}
+
+// RecordFencing stores that the tasks before those of a revision are fenced,
+// and how many may write in transactions now. It does nothing once there are later ones.
+func (c *Configs) RecordFencing(ctx context.Context, name string, of Revision, tasks int) error {
+	return c.log.update(ctx, func() ([]*kgo.Record, error) {
+		if now, exists := c.Connector(name); !exists || now.TasksRevision != of || now.Fenced() {
+			return nil, nil
+		}
+		return []*kgo.Record{newRecord(fencingPrefix+name, fencingValue{&tasks})}, nil
+	})
 }
 
 // RequestLogLevel asks all workers to change the level of a logger.
@@ -133,5 +187,5 @@ func (c *Configs) RequestLogLevel(ctx context.Context, logger, level string) err
 }
 
 func (c *Configs) append(ctx context.Context, r *kgo.Record) error {
-	return c.log.update(ctx, func() ([]*kgo.Record, error) { return []*kgo.Record{r}, nil })
+	return c.log.update(ctx, func() ([]*kgo.Record, error) { return []*kgo.Record{{Key: r.Key, Value: r.Value}}, nil })
 }

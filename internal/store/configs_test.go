@@ -38,7 +38,7 @@ func TestReadsConfigsAsJavaWritesThem(t *testing.T) {
 	want := Connector{
 		Name: "my-sink", Config: props{"connector.class": "FileStreamSink", "topics": "t", "name": "my-sink"},
 		Target: Paused, Tasks: []props{task, task},
-		ConfigRevision: 3, TasksRevision: 6, Restarts: Restarts{Connector: 8, FailedTasks: 8},
+		ConfigRevision: 3, TasksRevision: 6, Restarts: Restarts{Connector: 8, FailedTasks: 8}, Fencing: Fencing{Tasks: 2, Revision: 7},
 	}
 	if got, _ := s.Configs.Connector("my-sink"); !reflect.DeepEqual(got, want) {
 		t.Errorf("connector = %+v, want %+v", got, want)

@@ -48,6 +48,7 @@ type topicLog struct {
 
 	writing *semaphore.Weighted
 	writer  *kgo.Client // nil until used, and after a failure
+	turn    *turn       // nil where the last write may simply win
 }
 
 func newTopicLog(c Config, topic string, v view) (*topicLog, error) {
@@ -68,26 +69,47 @@ func (l *topicLog) catchUp(ctx context.Context) error {
 	return hiccup.Do(ctx, func() error { return l.failure("read", l.readToEnd(ctx)) }, nil)
 }
 
-// update appends the records that decide makes of a current view, and reads
-// them back. This process writes nothing else to the topic meanwhile.
-func (l *topicLog) update(ctx context.Context, decide func() ([]*kgo.Record, error)) error {
+// A decision makes records of a current view. It may be asked more than once.
+type decision func() ([]*kgo.Record, error)
+
+// update appends what is decided, and reads it back. This process writes
+// nothing else to the topic meanwhile.
+func (l *topicLog) update(ctx context.Context, decide decision) error {
 	if err := l.writing.Acquire(ctx, 1); err != nil {
 		return l.failure("wait to write to", err)
 	}
 	defer l.writing.Release(1)
-	if err := l.catchUp(ctx); err != nil {
-		return err
+	if l.turn != nil {
+		return l.writeInTurn(ctx, decide)
 	}
-	records, err := decide()
+	return l.write(ctx, decide)
+}
+
+func (l *topicLog) write(ctx context.Context, decide decision) error {
+	records, err := l.prepare(ctx, decide)
 	if err != nil || len(records) == 0 {
 		return err
 	}
+	return l.readBack(ctx, l.produce(ctx, records))
+}
+
+func (l *topicLog) prepare(ctx context.Context, decide decision) ([]*kgo.Record, error) {
+	if err := l.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	records, err := decide()
 	for _, r := range records {
 		if r.Topic = l.topic; len(r.Key)+len(r.Value) > maxRecordBytes {
-			return ErrTooLarge
+			return nil, ErrTooLarge
 		}
 	}
-	if err = l.failure("write to", l.produce(ctx, records)); err == nil {
+	return records, err
+}
+
+// readBack follows a write, whose result it is given.
+func (l *topicLog) readBack(ctx context.Context, written error) error {
+	err := l.failure("write to", written)
+	if err == nil {
 		err = l.catchUp(ctx)
 	}
 	if retry.IsTransient(err) {
@@ -96,29 +118,37 @@ func (l *topicLog) update(ctx context.Context, decide func() ([]*kgo.Record, err
 	return err
 }
 
+func writerOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ManualFlushing(), kgo.MaxBufferedRecords(1 << 30),
+	}
+}
+
 // produce closes a client that fails, so that what it holds is not sent long
 // after the caller has given up.
 func (l *topicLog) produce(ctx context.Context, records []*kgo.Record) (err error) {
 	if l.writer == nil {
 		// One request in flight keeps the order, and a repeated record is harmless.
-		l.writer, err = l.settings.NewClient(kgo.DisableIdempotentWrite(),
-			kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), kgo.ProducerBatchCompression(kgo.NoCompression()),
-			kgo.ManualFlushing(), kgo.MaxBufferedRecords(1<<30))
-		if err != nil {
+		if l.writer, err = l.settings.NewClient(append(writerOptions(), kgo.DisableIdempotentWrite())...); err != nil {
 			return err
 		}
 	}
-	results := make(chan error, len(records))
-	for _, r := range records {
-		l.writer.Produce(context.WithoutCancel(ctx), r, func(_ *kgo.Record, err error) { results <- err })
-	}
-	err = l.writer.Flush(ctx)
-	for i := 0; i < len(records) && err == nil; i++ {
-		err = <-results
-	}
-	if err != nil {
+	if err = send(ctx, l.writer, records); err != nil {
 		l.writer.Close()
 		l.writer = nil
+	}
+	return err
+}
+
+func send(ctx context.Context, client *kgo.Client, records []*kgo.Record) error {
+	results := make(chan error, len(records))
+	for _, r := range records {
+		client.Produce(context.WithoutCancel(ctx), r, func(_ *kgo.Record, err error) { results <- err })
+	}
+	err := client.Flush(ctx)
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = <-results
 	}
 	return err
 }
@@ -150,6 +180,9 @@ func (l *topicLog) close() {
 		defer l.writing.Release(1)
 		if l.writer != nil {
 			l.writer.Close()
+		}
+		if l.turn != nil {
+			l.turn.drop()
 		}
 	}
 }

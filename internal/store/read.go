@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -42,10 +43,17 @@ func (l *topicLog) readToEnd(ctx context.Context) error {
 			return err
 		}
 	}
+	stuckAt, stuckSince := int64(-1), time.Time{}
 	for leader, partitions := range byLeader {
 		reached := func(p partition) bool { return l.position(p.Partition) >= ends[leader][p.Partition] }
 		for partitions = slices.DeleteFunc(partitions, reached); len(partitions) > 0; partitions = slices.DeleteFunc(partitions, reached) {
-			if err := l.fetchTurn(ctx, partitions, reached); err != nil {
+			err := l.fetchOnce(ctx, partitions, reached)
+			if at := l.position(0); at != stuckAt {
+				stuckAt, stuckSince = at, time.Now()
+			} else if err == nil && l.turn != nil && time.Since(stuckSince) > abandonedAfter {
+				_, stuckAt = l.turn.abort(ctx), -1 // failing that, the broker times it out
+			}
+			if err != nil {
 				return fmt.Errorf("partition %d is not readable up to offset %d, as when a transaction is open there: %w",
 					partitions[0].Partition, ends[leader][partitions[0].Partition], err)
 			}
@@ -116,8 +124,8 @@ func (l *topicLog) bounds(ctx context.Context, partitions []partition, bound int
 	return offsets, nil
 }
 
-// fetchTurn fetches once, unless the readers before it have done its work.
-func (l *topicLog) fetchTurn(ctx context.Context, partitions []partition, reached func(partition) bool) error {
+// fetchOnce fetches once, unless the readers before it have done its work.
+func (l *topicLog) fetchOnce(ctx context.Context, partitions []partition, reached func(partition) bool) error {
 	if err := l.fetching.Acquire(ctx, 1); err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ type Status struct {
 	Trace      string
 	WorkerID   string
 	Generation int
+
+	Activity, Detail, Since string // a task's, which Java neither writes nor minds
 }
 
 // A TopicUse says that a task has read or written a topic.
@@ -57,6 +59,9 @@ type (
 		WorkerID   string  `json:"worker_id"`
 		Generation int     `json:"generation"`
 		Version    *string `json:"version"`
+		Activity   string  `json:"activity,omitempty"`
+		Detail     string  `json:"detail,omitempty"`
+		Since      string  `json:"since,omitempty"`
 	}
 	topicValue struct {
 		Topic topicDetails `json:"topic"`
@@ -113,11 +118,12 @@ func (s *Statuses) Holds(use TopicUse) bool {
 func (s *Statuses) Publish(ctx context.Context, statuses map[Subject]Status, uses []TopicUse) error {
 	return s.update(ctx, func() (records []*kgo.Record) {
 		for subject, status := range statuses {
-			status.Trace = strings.ToValidUTF8(status.Trace[:min(len(status.Trace), maxTraceBytes)], "\uFFFD")
+			status.Trace, status.Detail = storable(status.Trace), storable(status.Detail)
 			if s.statuses[subject] == status {
 				continue
 			}
-			value := statusValue{State: status.State, WorkerID: status.WorkerID, Generation: status.Generation}
+			value := statusValue{State: status.State, WorkerID: status.WorkerID, Generation: status.Generation,
+				Activity: status.Activity, Detail: status.Detail, Since: status.Since}
 			if status.Trace != "" {
 				value.Trace = &status.Trace
 			}
@@ -133,20 +139,27 @@ func (s *Statuses) Publish(ctx context.Context, statuses map[Subject]Status, use
 	})
 }
 
+func storable(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxTraceBytes)], "\uFFFD")
+}
+
 // Prune removes all that is stored of subjects that no longer exist.
 func (s *Statuses) Prune(ctx context.Context, exists func(Subject) bool) error {
-	return s.update(ctx, func() (records []*kgo.Record) {
-		for subject := range s.statuses {
-			if !exists(subject) {
-				records = append(records, tombstone(subject.key()))
-			}
+	return s.log.update(ctx, func() (records []*kgo.Record, _ error) {
+		// exists may take a while, so it is asked with no lock held.
+		s.RLock()
+		subjects, connectors := slices.Collect(maps.Keys(s.statuses)), slices.Collect(maps.Keys(s.topics))
+		s.RUnlock()
+		for _, subject := range slices.DeleteFunc(subjects, exists) {
+			records = append(records, tombstone(subject.key()))
 		}
-		for connector := range s.topics {
-			if !exists(Subject{connector, WholeConnector}) {
-				records = append(records, s.topicTombstones(connector)...)
-			}
+		connectors = slices.DeleteFunc(connectors, func(name string) bool { return exists(Subject{name, WholeConnector}) })
+		s.RLock()
+		defer s.RUnlock()
+		for _, connector := range connectors {
+			records = append(records, s.topicTombstones(connector)...)
 		}
-		return records
+		return records, nil
 	})
 }
 
@@ -204,7 +217,8 @@ func (s *Statuses) applyStatus(of Subject, r *kgo.Record) error {
 	if err != nil || !slices.Contains(states, value.State) {
 		return errValue
 	}
-	status := Status{State: value.State, WorkerID: value.WorkerID, Generation: value.Generation}
+	status := Status{State: value.State, WorkerID: value.WorkerID, Generation: value.Generation,
+		Activity: value.Activity, Detail: value.Detail, Since: value.Since}
 	if value.Trace != nil {
 		status.Trace = *value.Trace
 	}

@@ -21,7 +21,7 @@ func TestReadsAndPrunesJavasStatuses(t *testing.T) {
 	must(t, s.CatchUp(t.Context()))
 
 	task, connector := Subject{"a:b-1", 10}, Subject{"a:b-1", WholeConnector}
-	if got, _ := s.Status(task); got != (Status{"FAILED", "java.lang.Exception\n\tat x", "10.0.0.1:8083", 7}) {
+	if got, _ := s.Status(task); got != (Status{State: "FAILED", Trace: "java.lang.Exception\n\tat x", WorkerID: "10.0.0.1:8083", Generation: 7}) {
 		t.Errorf("status of the task = %+v", got)
 	}
 	must(t, s.Prune(t.Context(), func(s Subject) bool { return s == connector }))

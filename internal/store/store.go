@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
@@ -30,6 +31,11 @@ type Config struct {
 	Configs, Offsets, Statuses kafka.Topic
 	CreateTopics               bool
 	Log                        *slog.Logger
+
+	// Writer is the transactional id under which all workers write configs,
+	// except while Alone reports that this one is the only worker.
+	Writer string
+	Alone  func() bool
 }
 
 // A Store is the three topics.
@@ -52,6 +58,7 @@ func New(c Config) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
+	s.Configs.log.turn = &turn{settings: c.Kafka, id: c.Writer, alone: c.Alone, unfenced: semaphore.NewWeighted(1)}
 	return s, nil
 }
 

@@ -31,6 +31,8 @@ func testConfig(t *testing.T) Config {
 		Offsets:      kafka.Topic{Name: name + "-offsets", Partitions: 3},
 		Statuses:     kafka.Topic{Name: name + "-status", Partitions: 2},
 		CreateTopics: true,
+		Writer:       name,
+		Alone:        func() bool { return true },
 		Log:          slog.New(slog.DiscardHandler),
 	}
 }

@@ -45,6 +45,9 @@ func (s *session) open() *connect.TaskError {
 // setUpKafka runs one step of the start for as long as Kafka is out.
 func (s *session) setUpKafka(step func(context.Context) error) *connect.TaskError {
 	return s.fault(atKafkaSetup, s.retry(s.active, atKafkaSetup, s.patient(), func() error {
+		if s.lease.Err() != nil {
+			return errNoLease
+		}
 		return s.call(s.active, atKafkaSetup, s.plan.CommitTimeout, step)
 	}))
 }

@@ -51,6 +51,10 @@ type session struct {
 
 	errorSink *errorSink // nil when there is none
 
+	lease context.Context // its Err is true to the clock, even just after a freeze
+	alive context.Context // in place of the task's: it also ends with the lease
+	force context.CancelFunc
+
 	active  context.Context // ends when the writer takes no more records or errands
 	retire  context.CancelFunc
 	errands chan errand
@@ -68,9 +72,10 @@ type session struct {
 // An errand is work that another goroutine needs done between two writes.
 type errand func() *connect.TaskError
 
-func newSession(t *Task) *session {
-	s := &session{Task: t, watch: &kafka.Watch{}, errands: make(chan errand)}
+func newSession(t *Task, lease context.Context) *session {
+	s := &session{Task: t, lease: lease, watch: &kafka.Watch{}, errands: make(chan errand)}
 	s.active, s.retire = context.WithCancel(t.running)
+	s.alive, s.force = context.WithCancel(t.alive)
 	return s
 }
 
@@ -78,6 +83,8 @@ func newSession(t *Task) *session {
 // stop, or was paused as it opened, which an outage can make last for ever.
 func (s *session) run() (*connect.TaskError, recovery) {
 	defer s.board.sessionEnded()
+	defer s.force()
+	defer context.AfterFunc(s.lease, func() { s.retire(); s.force() })()
 	if s.opening.Store(s); s.paused.Load() {
 		s.retire()
 	}
@@ -115,6 +122,7 @@ func (s *session) keepFirst(first, second *connect.TaskError) *connect.TaskError
 func (s *session) loop() *connect.TaskError {
 	read := make(chan *chunk)
 	s.reader.Go(func() { s.readAhead(read) })
+	s.attend()
 	paused := s.showPause()
 	for s.active.Err() == nil {
 		next, retryAt := read, s.retryAt

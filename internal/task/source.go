@@ -43,7 +43,9 @@ func (s *session) openSource(atOpen site) *connect.TaskError {
 	}
 	handle := s.handle()
 	fault := s.setUpKafka(func(ctx context.Context) (err error) {
-		handle.Positions, err = s.env.Offsets.Positions(ctx, s.id.Connector)
+		if err = s.confirm(ctx); err == nil {
+			handle.Positions, err = s.env.Offsets.Positions(ctx, s.id.Connector)
+		}
 		return kafka.Classify(err)
 	})
 	if fault != nil {

@@ -68,7 +68,16 @@ func (t *Task) supervise(props map[string]string) {
 	t.replays = retry.Budget{Max: t.plan.ReplaysMax, Window: t.plan.ReplaysWindow}
 	t.writeDelay.Policy, t.startDelay.Policy = t.plan.Retry(), t.patient()
 	for t.awaitResume() {
-		fault, how := newSession(t).run()
+		lease := t.awaitLease()
+		if lease == nil {
+			continue
+		}
+		fault, how := newSession(t, lease).run()
+		if lease.Err() != nil {
+			t.metrics.Restarts.Inc()
+			t.log.Warn("the task's epoch is thrown away; it starts again from the last commit if it is still this worker's", "error", errNoLease)
+			continue
+		}
 		if t.running.Err() != nil {
 			t.noteUncleanStop(fault)
 			return

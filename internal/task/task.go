@@ -42,6 +42,18 @@ type Env struct {
 
 	TopicUsed func(id ID, topic string) // once an epoch for each topic
 	Shutdown  func(*connect.TaskError)  // for errors.uncaught.action=shutdown_worker
+
+	// Attend, unless nil, replays dead letters beside each session of a task that
+	// has a DLQ topic. It alone may block: it has a goroutine until ctx ends.
+	Attend func(ctx context.Context, post *Post)
+
+	// Lease returns a context that lasts while no other worker can be running
+	// the task. With no such right it returns nil, and a channel that is closed
+	// when to ask again. Unset, the task is always this worker's.
+	Lease func(ID) (context.Context, <-chan struct{})
+
+	// Confirm, which may be nil and may block, fails while the task's config is not the latest.
+	Confirm func(context.Context) error
 }
 
 // SourceOffsets is the topic that keeps the positions of sources.
@@ -75,6 +87,8 @@ const (
 	StepReported     = "reported"     // the dead letters are acknowledged
 	StepOffsetsSent  = "offsets-sent" // the offsets are committed, or in the transaction
 	StepCommitted    = "committed"    // the epoch is committed
+
+	StepLettersWritten = "letters-written" // the sink has a batch of replayed letters, and their job does not say so yet
 )
 
 // A Task is one running task. It is safe for concurrent use.

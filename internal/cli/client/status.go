@@ -22,8 +22,8 @@ type State struct {
 	Trace  string `json:"trace,omitempty"`
 }
 
-// A Task is one task's status. Lag and Counts are nil unless it runs on the
-// worker that was asked.
+// A Task is one task's status. Lag and Counts are nil unless its worker
+// could be asked.
 type Task struct {
 	ID int `json:"id"`
 	State
@@ -78,8 +78,8 @@ func (c *Client) addAccounting(ctx context.Context, connectors ...Connector) err
 		Lag       int64  `json:"lag"`
 		Counts    Counts `json:"counts"`
 	}
-	status, err := c.call(ctx, http.MethodGet, "/debug/tasks", nil, &running)
-	if err != nil && status != http.StatusNotFound { // a Java worker has no such route
+	got, err := c.call(ctx, http.MethodGet, "/debug/tasks?scope=cluster", nil, &running)
+	if err != nil && got.status != http.StatusNotFound { // a Java worker has no such route
 		return err
 	}
 	for _, connector := range connectors {

@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+)
+
+// keepLease goes on through a rebalance, which waits out the session of a
+// member that crashed: the lease would not last that long.
+func (m *Member) keepLease(ctx context.Context) {
+	for held := false; ; {
+		select {
+		case <-time.After(m.HeartbeatInterval):
+		case <-ctx.Done():
+			return
+		}
+		m.mu.Lock()
+		t := m.joined
+		m.mu.Unlock()
+		var err error
+		if sent := time.Now(); t.member != "" {
+			err = m.heartbeat(ctx, t)
+			m.heard(t, sent, err)
+		}
+		live := m.View().Live
+		if held && !live && ctx.Err() == nil {
+			m.Log.Warn("The worker is out of touch with its group, and holds its tasks back until it is in again", "group", m.Group, "error", err)
+		}
+		held = live
+		m.Review()
+	}
+}
+
+// heard acts on the answer to a heartbeat.
+func (m *Member) heard(t ticket, sent time.Time, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case t != m.joined:
+	case err == nil:
+		m.stableAt = sent
+		m.renew(sent)
+	case errors.Is(err, kafkago.RebalanceInProgress):
+		m.outdated = t
+		m.renew(sent)
+	case errors.Is(err, kafkago.IllegalGeneration):
+		m.outdated = t
+	case errors.Is(err, kafkago.UnknownMemberId), errors.Is(err, kafkago.FencedInstanceID):
+		m.outdated = t
+		m.lease.end()
+	}
+}
+
+// renew follows a request, sent at the given time, by which the coordinator
+// knew the member. A rebalance may go on without it after RebalanceTimeout,
+// however well it heartbeats. The last fifth of a session is for tasks to stop in.
+func (m *Member) renew(sent time.Time) {
+	left := min(m.SessionTimeout, m.stableAt.Add(m.RebalanceTimeout).Sub(sent))
+	until := sent.Add(left - m.SessionTimeout/5)
+	// After a gap, only a share of the current generation says what is the member's.
+	if !m.lease.extend(until) && m.synced == m.joined {
+		m.lease = newLease(until)
+		m.announce()
+	}
+}
+
+func (m *Member) announce() {
+	close(m.changed)
+	m.changed = make(chan struct{})
+	m.host.Reassigned()
+}

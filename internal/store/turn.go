@@ -1,0 +1,140 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
+)
+
+const (
+	// abandonedAfter is how long a transaction may hold readers back. Its
+	// writer has then crashed or frozen, or else loses no more than a try.
+	abandonedAfter = 2 * time.Second
+
+	transactionTimeout = 10 * time.Second
+)
+
+var (
+	contention   = retry.Policy{Timeout: -1, MaxDelay: time.Second}
+	errOvertaken = connect.Transient(errors.New("other workers keep writing to the config topic; nothing was stored"))
+)
+
+// A turn is the right to write a topic of one partition, which all workers
+// share as one transactional id. Taking it fences whoever had it. So a write
+// that commits was decided on all that came before, however late its worker is.
+//
+// A worker that is alone needs no turn, and so no transactions of its broker.
+type turn struct {
+	settings kafka.Settings
+	id       string
+	alone    func() bool
+	unfenced *semaphore.Weighted // held for a write made alone
+
+	// The writer's.
+	client *kgo.Client // nil without the turn
+	at     int64       // where the topic ended when the turn was last known to be ours
+}
+
+func (t *turn) fence(ctx context.Context) (*kgo.Client, error) {
+	client, err := t.settings.NewClient(append(writerOptions(), kgo.TransactionalID(t.id), kgo.TransactionTimeout(transactionTimeout))...)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := client.ProducerID(ctx); err != nil {
+		client.Close()
+		return nil, fmt.Errorf("take transactional id %q, which workers share: %w", t.id, err)
+	}
+	return client, nil
+}
+
+// abort ends the transaction of whoever has the turn.
+func (t *turn) abort(ctx context.Context) error {
+	client, err := t.fence(ctx)
+	if err == nil {
+		client.Close()
+	}
+	return err
+}
+
+func (t *turn) drop() {
+	if t.client != nil {
+		t.client.Close()
+		t.client = nil
+	}
+}
+
+func (t *turn) commit(ctx context.Context, records []*kgo.Record) error {
+	err := t.client.BeginTransaction()
+	if err == nil {
+		err = send(ctx, t.client, records)
+	}
+	if err == nil {
+		err = t.client.EndTransaction(ctx, kgo.TryCommit)
+	}
+	return err
+}
+
+func isOvertaken(err error) bool {
+	return errors.Is(kafka.Classify(err), connect.ErrFenced) || errors.Is(err, kerr.ConcurrentTransactions) || errors.Is(err, kerr.TransactionAbortable)
+}
+
+// writeInTurn is [topicLog.write] among other writers. It decides anew after each of theirs.
+func (l *topicLog) writeInTurn(ctx context.Context, decide decision) (err error) {
+	for backoff := (retry.Backoff{Policy: contention}); ; {
+		if err = l.tryTurn(ctx, decide); !isOvertaken(err) {
+			return err
+		}
+		delay, _ := backoff.Next(err)
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return errOvertaken
+		}
+	}
+}
+
+func (l *topicLog) tryTurn(ctx context.Context, decide decision) error {
+	t := l.turn
+	records, err := l.prepare(ctx, decide)
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	if done, err := l.writeAlone(ctx, records); done {
+		return err
+	}
+	if t.client == nil || t.at != l.position(0) {
+		t.drop()
+		if t.client, err = t.fence(ctx); err != nil {
+			return l.failure("write to", err)
+		}
+		if records, err = l.prepare(ctx, decide); err != nil || len(records) == 0 {
+			return err
+		}
+	}
+	if err = t.commit(ctx, records); err != nil {
+		t.drop()
+	}
+	err = l.readBack(ctx, err)
+	t.at = l.position(0)
+	return err
+}
+
+func (l *topicLog) writeAlone(ctx context.Context, records []*kgo.Record) (done bool, err error) {
+	if err := l.turn.unfenced.Acquire(ctx, 1); err != nil {
+		return true, l.failure("wait to write to", err)
+	}
+	defer l.turn.unfenced.Release(1)
+	if !l.turn.alone() {
+		return false, nil
+	}
+	return true, l.readBack(ctx, l.produce(ctx, records))
+}
