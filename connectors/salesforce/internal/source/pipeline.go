@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	maxBatchRecords = 1000
-	maxBatchBytes   = 2 << 20
+	maxBatchRecords = 500
+	maxBatchBytes   = 1 << 20
 	fieldBytes      = 48 // what a connect.Field weighs without its text
 
 	// callTimeout leaves room for the two minutes that Salesforce gives a query.
