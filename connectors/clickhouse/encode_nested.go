@@ -145,20 +145,39 @@ func encodeJSON(dst []byte, v connect.Value) ([]byte, *misfit) {
 	return encodeString(dst, document)
 }
 
+// losesDigits reports whether a JSON column would change a number in v. It
+// keeps fractions as Float64, and so too the integers of an array that has one.
 func losesDigits(v connect.Value) bool {
-	if v.Type() == connect.TypeDecimal {
-		if _, err := strconv.ParseUint(v.Text(), 10, 64); err == nil {
-			return false
+	return contains(v, func(member connect.Value) bool {
+		if member.Type() == connect.TypeArray {
+			return contains(member, needsFloat) && contains(member, isNoFloat)
 		}
-		f, why := floatOf(v, 64)
-		if why != nil || f == 0 {
-			return why != nil
-		}
-		given, _ := new(big.Rat).SetString(v.Text())
-		kept, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'e', -1, 64))
-		return given.Cmp(kept) != 0
+		_, err := strconv.ParseUint(member.Text(), 10, 64)
+		return member.Type() == connect.TypeDecimal && err != nil && isNoFloat(member)
+	})
+}
+
+func needsFloat(v connect.Value) bool {
+	return v.Type() == connect.TypeDecimal || v.Type() == connect.TypeFloat32 || v.Type() == connect.TypeFloat64
+}
+
+func isNoFloat(v connect.Value) bool {
+	if !v.Type().IsInt() && v.Type() != connect.TypeDecimal {
+		return false
 	}
-	return slices.ContainsFunc(v.Items(), losesDigits) ||
-		slices.ContainsFunc(v.Fields(), func(f connect.Field) bool { return losesDigits(f.Value) }) ||
-		slices.ContainsFunc(v.Entries(), func(e connect.Entry) bool { return losesDigits(e.Value) })
+	f, why := floatOf(v, 64)
+	if why != nil || f == 0 {
+		return why != nil
+	}
+	given, _ := new(big.Rat).SetString(v.String())
+	kept, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'e', -1, 64))
+	return given.Cmp(kept) != 0
+}
+
+// contains reports whether v, or a value at any depth inside it, matches.
+func contains(v connect.Value, matches func(connect.Value) bool) bool {
+	return matches(v) ||
+		slices.ContainsFunc(v.Items(), func(item connect.Value) bool { return contains(item, matches) }) ||
+		slices.ContainsFunc(v.Fields(), func(f connect.Field) bool { return contains(f.Value, matches) }) ||
+		slices.ContainsFunc(v.Entries(), func(e connect.Entry) bool { return contains(e.Value, matches) })
 }

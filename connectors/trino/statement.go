@@ -43,6 +43,16 @@ func (s *sink) send(ctx context.Context, rows []row) error {
 	if err == nil && count < int64(len(rows)) {
 		return fmt.Errorf("%s: the server reports %d rows written of %d", doing, count, len(rows))
 	}
+	// This is how MERGE refuses a null in a required column, but the name has other uses.
+	if hasCode(err, "INVALID_ARGUMENTS") {
+		for _, r := range rows {
+			for i, c := range r.table.columns {
+				if c.required && r.cells[i] == absent {
+					return misfitNull.in(r.table.name, c.name)
+				}
+			}
+		}
+	}
 	return err
 }
 

@@ -5,11 +5,13 @@ import re
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from chdb.session import Session
 
-session = Session(sys.argv[2])
+session = Session(f"{sys.argv[2]}/data")
+rows = Path(sys.argv[2], "rows")
 
 
 def run(body, settings):
@@ -18,10 +20,8 @@ def run(body, settings):
         session.query(f"SET {name} = '{value}'")
     try:
         if insert := re.match(rb"(INSERT .*) FORMAT (\w+)\n", body):
-            with session.send_insert(insert[1].decode(), insert[2].decode()) as stream:
-                stream.append(body[insert.end():])
-                stream.finish()
-            return b""
+            rows.write_bytes(body[insert.end():])
+            body = b"%s FROM INFILE '%s' FORMAT %s" % (insert[1], bytes(rows), insert[2])
         return session.query(body.decode(), "TSV").bytes()
     finally:
         for name in settings:
