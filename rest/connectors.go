@@ -28,7 +28,7 @@ func (a api) read(missing string, shape func(Connector) any) handler {
 		if err != nil {
 			return reply{}, err
 		}
-		return ok(shape(c))
+		return ok(shape(a.shown(r, c)))
 	}
 }
 
@@ -43,6 +43,7 @@ func (a api) listConnectors(r *http.Request) (reply, error) {
 	}
 	entries := map[string]map[string]any{}
 	for _, c := range connectors {
+		c = a.shown(r, c)
 		entries[c.Name] = map[string]any{}
 		for part, shape := range map[string]func(Connector) any{"status": statusOf, "info": infoOf} {
 			if slices.Contains(expand, part) {
@@ -102,7 +103,8 @@ func (a api) patchConfig(r *http.Request) (reply, error) {
 			return nil, errorf(http.StatusNotFound, notFound, name)
 		}
 		merged := rawConfig{}
-		for key, value := range current {
+		// The secrets that a patch leaves alone are masks sent back, with the same rules.
+		for key, value := range a.shownConfig(r, current) {
 			if merged[key], err = jsontext.AppendQuote(nil, value); err != nil {
 				return nil, err
 			}
@@ -114,9 +116,9 @@ func (a api) patchConfig(r *http.Request) (reply, error) {
 }
 
 func (a api) configure(r *http.Request, name, state string, edit func(current map[string]string) (rawConfig, error)) (reply, error) {
-	var created bool
+	var before map[string]string
 	c, err := a.worker.Configure(r.Context(), name, state, func(current map[string]string) (map[string]string, error) {
-		created = current == nil
+		before = current
 		raw, err := edit(current)
 		if err != nil {
 			return nil, err
@@ -131,10 +133,13 @@ func (a api) configure(r *http.Request, name, state string, edit func(current ma
 	if err != nil {
 		return reply{}, err
 	}
-	if created {
-		return reply{http.StatusCreated, infoOf(c), "/connectors/" + url.PathEscape(name)}, nil
+	answer := reply{code: http.StatusOK, body: infoOf(a.shown(r, c))}
+	if before == nil {
+		answer.code, answer.header = http.StatusCreated, map[string]string{"Location": "/connectors/" + url.PathEscape(name)}
+	} else if maps.Equal(before, c.Config) {
+		answer.header = map[string]string{"Connectd-Unchanged": "true"}
 	}
-	return ok(infoOf(c))
+	return answer, nil
 }
 
 func (a api) deleteConnector(r *http.Request) (reply, error) {

@@ -21,14 +21,15 @@ func errorf(code int, format string, args ...any) error {
 	return &Error{code, fmt.Sprintf(format, args...)}
 }
 
-func asError(err error) *Error {
+func (a api) asError(r *http.Request, err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
+	message := a.worker.Redact(param(r, "name"), err.Error())
 	if connect.Classify(err).Kind == connect.KindTransient {
-		return &Error{http.StatusServiceUnavailable, err.Error()}
+		return &Error{http.StatusServiceUnavailable, message}
 	}
-	return &Error{http.StatusInternalServerError, err.Error()}
+	return &Error{http.StatusInternalServerError, message}
 }
 
 // Err returns the [*Error] that refuses the config, with all its errors, or

@@ -26,26 +26,35 @@ func startingMessage(h Health) string {
 	return strings.TrimSpace("The worker is starting. " + h.Outage)
 }
 
-func (a api) health(*http.Request) (reply, error) {
+func (a api) health(r *http.Request) (reply, error) {
 	h := a.worker.Health()
 	h.Unready = nil
-	return judge(h, http.StatusInternalServerError)
+	return judge(r, h, http.StatusInternalServerError)
 }
 
 // live fails only for what a restart of the process would mend.
-func (a api) live(*http.Request) (reply, error) {
-	return judge(Health{Started: true, Stalled: a.worker.Health().Stalled}, http.StatusServiceUnavailable)
+func (a api) live(r *http.Request) (reply, error) {
+	return judge(r, Health{Started: true, Stalled: a.worker.Health().Stalled}, http.StatusServiceUnavailable)
 }
 
-func (a api) ready(*http.Request) (reply, error) {
-	return judge(a.worker.Health(), http.StatusServiceUnavailable)
+func (a api) ready(r *http.Request) (reply, error) {
+	return judge(r, a.worker.Health(), http.StatusServiceUnavailable)
 }
 
-func judge(h Health, unhealthyCode int) (reply, error) {
+// judge tells a probe without credentials no names of tasks or brokers.
+func judge(r *http.Request, h Health, unhealthyCode int) (reply, error) {
+	code, v := verdictOn(h, unhealthyCode)
+	if code != http.StatusOK && CallerOf(r.Context()).Role == "" {
+		v.Message = "Send credentials to see why."
+	}
+	return reply{code: code, body: v}, nil
+}
+
+func verdictOn(h Health, unhealthyCode int) (int, verdict) {
 	var trouble string
 	switch {
 	case !h.Started:
-		return reply{code: http.StatusServiceUnavailable, body: verdict{"starting", startingMessage(h)}}, nil
+		return http.StatusServiceUnavailable, verdict{"starting", startingMessage(h)}
 	case h.Outage != "":
 		trouble = h.Outage
 	case len(h.Stalled) > 0:
@@ -53,7 +62,7 @@ func judge(h Health, unhealthyCode int) (reply, error) {
 	case len(h.Unready) > 0:
 		trouble = "Starting or being rebuilt: " + strings.Join(h.Unready, ", ")
 	default:
-		return ok(verdict{"healthy", "The worker passes this check."})
+		return http.StatusOK, verdict{"healthy", "The worker passes this check."}
 	}
-	return reply{code: unhealthyCode, body: verdict{"unhealthy", trouble}}, nil
+	return unhealthyCode, verdict{"unhealthy", trouble}
 }

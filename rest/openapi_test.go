@@ -103,7 +103,7 @@ func start(t *testing.T, changes map[string]string) *nodetest.Worker {
 			return
 		}
 		described, ok := op.Responses[strconv.Itoa(a.Code)]
-		if !ok && (a.Code >= 500 || a.Code == 403) {
+		if !ok && (a.Code >= 500 || a.Code == 401 || a.Code == 403) {
 			described, ok = op.Responses["default"]
 		}
 		if described.Ref != "" {

@@ -60,7 +60,7 @@ func (a api) validate(r *http.Request) (reply, error) {
 	if plugin.Name != report.Plugin {
 		return reply{}, errorf(http.StatusBadRequest, "Included connector type %s does not match request type %s", class, param(r, "plugin"))
 	}
-	return ok(validationOf(class, describe(plugin, report, config)))
+	return ok(validationOf(class, describe(plugin, report, a.shownConfig(r, config))))
 }
 
 func (a api) check(r *http.Request) (reply, error) {

@@ -29,7 +29,9 @@ type Options struct {
 	Log     *slog.Logger // for failed requests
 	Metrics http.Handler // serves /metrics
 	Tasks   http.Handler // serves /debug/tasks
-	DLQ     http.Handler // serves all under /connectors/{name}/dlq, and /check/sample
+
+	Access func() Access // asked at each request, so that passwords can change
+	DLQ    http.Handler  // serves all under /connectors/{name}/dlq, and /check/sample
 }
 
 type api struct {
@@ -43,6 +45,7 @@ func NewServer(w Worker, o Options) *http.Server {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return &http.Server{
 		Handler:           api{w, o}.routes(),
+		BaseContext:       listenerContext,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      2 * time.Minute,
@@ -54,7 +57,7 @@ func NewServer(w Worker, o Options) *http.Server {
 
 func (a api) routes() chi.Router {
 	mux := chi.NewRouter()
-	mux.Use(routeByEscapedPath, a.refuseOtherSites)
+	mux.Use(routeByEscapedPath, a.guard, a.refuseOtherSites)
 	mux.NotFound(a.serve(fail(http.StatusNotFound, "HTTP 404 Not Found")))
 	mux.MethodNotAllowed(a.serve(fail(http.StatusMethodNotAllowed, "HTTP 405 Method Not Allowed")))
 
@@ -139,9 +142,9 @@ func (a api) refuseOtherSites(next http.Handler) http.Handler {
 type handler func(*http.Request) (reply, error)
 
 type reply struct {
-	code     int
-	body     any // nil for none
-	location string
+	code   int
+	body   any // nil for none
+	header map[string]string
 }
 
 func ok(body any) (reply, error) { return reply{code: http.StatusOK, body: body}, nil }
@@ -164,14 +167,14 @@ func (a api) serve(h handler) http.HandlerFunc {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		answer, err := a.contain(h, r)
 		if err != nil {
-			failure := asError(err)
+			failure := a.asError(r, err)
 			answer = reply{code: failure.Code, body: failure}
 			if failure.Code >= http.StatusInternalServerError {
-				a.Log.Warn("Request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
+				a.Log.Warn("Request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", failure)
 			}
 		}
-		if answer.location != "" {
-			w.Header().Set("Location", answer.location)
+		for name, value := range answer.header {
+			w.Header().Set(name, value)
 		}
 		if answer.body == nil {
 			w.WriteHeader(answer.code)

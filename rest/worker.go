@@ -23,6 +23,12 @@ type Worker interface {
 	// Validate reports on a config, and with live on its destination too.
 	Validate(ctx context.Context, config map[string]string, live bool) Report
 
+	// Mask hides a config's literal secrets. Configure and Validate take each
+	// mask for the secret that is stored. Redact hides, in what is said of a
+	// connector, the values that placeholders gave.
+	Mask(config map[string]string) map[string]string
+	Redact(connector, text string) string
+
 	Connectors() []Connector
 	Connector(name string) (Connector, bool)
 

@@ -11,7 +11,7 @@ import (
 type applied struct {
 	File   string `json:"file"`
 	Name   string `json:"name"`
-	Result string `json:"result"` // created, updated or failed
+	Result string `json:"result"` // created, updated, unchanged or failed
 	Error  string `json:"error,omitempty"`
 }
 
@@ -40,12 +40,10 @@ func apply(cmd *cobra.Command, flags clientFlags, paths []string) error {
 	var results []applied
 	failed := 0
 	for i, config := range configs {
-		result, color := applied{File: paths[i], Name: config["name"], Result: "updated"}, term.Green
-		if created, err := worker.Apply(cmd.Context(), config); err != nil {
+		result, color := applied{File: paths[i], Name: config["name"]}, term.Green
+		if result.Result, err = worker.Apply(cmd.Context(), config); err != nil {
 			result.Result, result.Error, color = "failed", err.Error(), term.Red
 			failed++
-		} else if created {
-			result.Result = "created"
 		}
 		if results = append(results, result); !flags.json {
 			out.Line("%s: %s %s", result.File, result.Name, color.Text(result.Result))

@@ -29,7 +29,7 @@ func TestApplyAndStatus(t *testing.T) {
 
 	run(t, "apply", "source.properties", "bad.json", "sink.json").expect(t, 1,
 		"source.properties: source created", "bad.json: bad failed", "did you mean topics?", "sink.json: a/b c? created", "1 of 3 not applied")
-	run(t, "apply", "--json", "source.properties").expect(t, 0, `"result": "updated"`)
+	run(t, "apply", "--json", "source.properties").expect(t, 0, `"result": "unchanged"`)
 
 	testenv.Eventually(t, "the sink's accounting", func() bool {
 		return strings.Contains(run(t, "status", "a/b c?").stdout.String(),

@@ -21,18 +21,24 @@ const (
 type clientFlags struct {
 	url  string
 	json bool
+	credentialFlags
 }
 
 func (f *clientFlags) addTo(cmd *cobra.Command, otherwise string) {
 	// The variable is not the flag's default, since help would print a password in it.
 	cmd.Flags().StringVar(&f.url, "url", "", "the worker's `URL` (default: $CONNECTD_URL, else "+otherwise+")")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
+	f.credentialFlags.addTo(cmd)
 }
 
 func (f *clientFlags) givenURL() string { return cmp.Or(f.url, os.Getenv("CONNECTD_URL")) }
 
 func (f *clientFlags) client() (*client.Client, error) {
-	return client.New(cmp.Or(f.givenURL(), defaultURL))
+	worker, err := client.New(cmp.Or(f.givenURL(), defaultURL))
+	if err != nil {
+		return nil, err
+	}
+	return worker, f.logIn(worker)
 }
 
 // logFlags are those of a command that runs a worker.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/secret"
 )
 
 // A Catalog is a worker's plugins, and the defaults that its config gives to
@@ -19,11 +20,18 @@ type Catalog struct {
 	worker  workerConfig
 	policy  overridePolicy
 	kafka   kafka.Settings
+
+	providers secret.Providers
+	secrets   secret.Ledger
 }
 
 // NewCatalog reads the keys of a worker's config that [WorkerKeys] lists.
 func NewCatalog(plugins []connect.Plugin, worker map[string]string) (*Catalog, []connect.Problem) {
-	c := &Catalog{plugins: plugins, props: maps.Clone(worker)}
+	providers, ofProviders := secret.NewProviders(worker)
+	resolved := providers.Resolve(worker)
+	worker = resolved.Props
+	c := &Catalog{plugins: plugins, props: worker, providers: providers}
+	c.secrets.Note(secret.Worker, resolved.Redactor)
 	b := builder{catalog: c}
 	c.worker, c.policy = parse[workerConfig](&b, worker), parse[overridePolicy](&b, worker)
 	var problems []connect.Problem
@@ -41,12 +49,12 @@ func NewCatalog(plugins []connect.Plugin, worker map[string]string) (*Catalog, [
 			b.refuse("plugins", "two plugins are named %s; rename one", p.Name)
 		}
 	}
-	return c, b.problems
+	return c, append(ofProviders, resolved.Explain(b.problems)...)
 }
 
 // WorkerKeys lists the keys of a worker's config that concern its tasks.
 func WorkerKeys(plugins []connect.Plugin) []connect.Key {
-	keys := slices.Concat(connect.KeysOf[kafka.Connection](), connect.KeysOf[workerConfig](), connect.KeysOf[overridePolicy]())
+	keys := slices.Concat(connect.KeysOf[kafka.Connection](), connect.KeysOf[workerConfig](), connect.KeysOf[overridePolicy](), connect.KeysOf[secret.Config]())
 	for _, p := range plugins {
 		for _, k := range p.Keys() {
 			if k.Worker && !declares(keys, k.Name) {

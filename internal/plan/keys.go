@@ -65,7 +65,7 @@ type Config struct {
 	Producer map[string]string `key:"producer.override.<setting>" doc:"A Kafka client setting for this connector's producers."`
 	Admin    map[string]string `key:"admin.override.<setting>" doc:"A Kafka client setting for this connector's administration."`
 
-	ReloadAction  string `key:"config.action.reload" inert:"true" doc:"Config values do not expire."`
+	ReloadAction  string `key:"config.action.reload" default:"restart" oneof:"restart,none" doc:"Whether the tasks restart when a value behind a placeholder changes."`
 	PluginVersion string `key:"connector.plugin.version" inert:"true" doc:"A worker has one version of each plugin."`
 }
 

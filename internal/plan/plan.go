@@ -12,6 +12,7 @@ import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/retry"
+	"github.com/connectd-io/connectd/internal/secret"
 	"github.com/connectd-io/connectd/reporter"
 )
 
@@ -50,13 +51,19 @@ func (p *Plan) Retry() retry.Policy {
 	return retry.Policy{Timeout: p.RetryTimeout, MaxDelay: p.RetryMaxDelay}
 }
 
-// Plan returns the plan of a connector or of one of its tasks. Keys that it
-// does not know are no error here: a config that is stored must go on running.
+// Plan returns the plan of a connector or of one of its tasks, with its
+// placeholders filled in. Keys that it does not know are no error here: a
+// config that is stored must go on running.
 func (c *Catalog) Plan(props map[string]string) (*Plan, error) {
+	return c.planResolved(c.Resolve(props))
+}
+
+func (c *Catalog) planResolved(resolved secret.Resolved) (*Plan, error) {
+	c.secrets.Note(resolved.Props["name"], resolved.Redactor)
 	b := builder{catalog: c}
-	p := b.plan(props)
+	p := b.plan(resolved.Props)
 	var errs []error
-	for _, problem := range (Report{Problems: b.problems}).Errors() {
+	for _, problem := range (Report{Problems: resolved.Explain(b.problems)}).Errors() {
 		errs = append(errs, errors.New(problem.String()))
 	}
 	if len(errs) > 0 {
@@ -65,9 +72,10 @@ func (c *Catalog) Plan(props map[string]string) (*Plan, error) {
 	return p, nil
 }
 
-// TaskConfigs returns the config of each of a connector's tasks.
+// TaskConfigs returns the config of each of a connector's tasks, placeholders kept.
 func (c *Catalog) TaskConfigs(props map[string]string) ([]map[string]string, error) {
-	p, err := c.Plan(props)
+	resolved := c.Resolve(props)
+	p, err := c.planResolved(resolved)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +88,9 @@ func (c *Catalog) TaskConfigs(props map[string]string) ([]map[string]string, err
 			if k.Worker {
 				delete(config, k.Name) // whichever worker runs the task has its own
 			}
+		}
+		if err := resolved.Unresolve(config); err != nil {
+			return nil, err
 		}
 	}
 	return configs, nil

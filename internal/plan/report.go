@@ -7,6 +7,7 @@ import (
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/secret"
 )
 
 // A Report is all that can be said of a connector's config.
@@ -24,29 +25,28 @@ func (r Report) Errors() []connect.Problem {
 
 // Validate reports on a config without calling a server.
 func (c *Catalog) Validate(props map[string]string) Report {
-	report, _ := c.report(props)
-	return report
+	return c.report(props, func(*Plan) []connect.Problem { return nil })
 }
 
 // Check is Validate, and then what the live system has against a valid config.
 func (c *Catalog) Check(ctx context.Context, props map[string]string) Report {
-	report, p := c.report(props)
-	if len(report.Errors()) == 0 {
+	return c.report(props, func(p *Plan) []connect.Problem {
 		ctx, cancel := context.WithTimeout(ctx, p.CallTimeout)
 		defer cancel()
-		report.Problems = append(report.Problems, p.Connector.Plugin.Check(ctx, p.Connector.Props)...)
+		problems := p.Connector.Plugin.Check(ctx, p.Connector.Props)
 		if !p.ErrorSink.IsZero() {
 			for _, problem := range p.ErrorSink.Plugin.Check(ctx, p.ErrorSink.Props) {
 				problem.Key = errorSinkPrefix + problem.Key
-				report.Problems = append(report.Problems, problem)
+				problems = append(problems, problem)
 			}
 		}
-	}
-	return report
+		return problems
+	})
 }
 
-func (c *Catalog) report(props map[string]string) (Report, *Plan) {
-	b := builder{catalog: c}
+func (c *Catalog) report(given map[string]string, ifValid func(*Plan) []connect.Problem) Report {
+	resolved := c.Resolve(given)
+	props, b := resolved.Props, builder{catalog: c}
 	p := b.plan(props)
 	for _, unknown := range UnknownKeys(props, b.keys) {
 		// Under a plugin that is not found, only a slip for a key that we know shows.
@@ -55,7 +55,21 @@ func (c *Catalog) report(props map[string]string) (Report, *Plan) {
 		}
 	}
 	slices.SortStableFunc(b.problems, func(x, y connect.Problem) int { return strings.Compare(x.Key, y.Key) })
-	return Report{Plugin: p.Connector.Plugin, Keys: append(kafka.SecretKeys(props), b.keys...), Problems: slices.Compact(b.problems), Guarantee: p.promise()}, p
+	b.problems = slices.Compact(b.problems)
+	if len((Report{Problems: resolved.Explain(b.problems)}).Errors()) == 0 {
+		b.problems = append(b.problems, ifValid(p)...)
+	}
+	report := Report{Plugin: p.Connector.Plugin, Keys: append(kafka.SecretKeys(props), b.keys...), Problems: resolved.Explain(b.problems), Guarantee: p.promise()}
+	ofWorker := c.secrets.Of(secret.Worker)
+	for i, problem := range report.Problems {
+		report.Problems[i].Message = ofWorker.Redact(problem.Message)
+	}
+	for i, k := range report.Keys {
+		if hasPrefix(k.Name, []string{"transforms.", "predicates."}) {
+			report.Keys[i].Name = resolved.KeyName(k.Name)
+		}
+	}
+	return report
 }
 
 func (p *Plan) promise() string {

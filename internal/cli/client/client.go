@@ -4,6 +4,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +25,11 @@ const (
 )
 
 // A Client talks to one worker.
-type Client struct{ base *url.URL }
+type Client struct {
+	base          *url.URL
+	http          *http.Client
+	authorization string
+}
 
 // New returns a client of the worker at address, a URL or host:port.
 func New(address string) (*Client, error) {
@@ -36,19 +41,25 @@ func New(address string) (*Client, error) {
 		// The address may hold a password.
 		return nil, errors.New("the worker's URL must look like http://HOST:PORT; check --url and CONNECTD_URL")
 	}
-	return &Client{base: base}, nil
+	return &Client{base: base, http: http.DefaultClient}, nil
 }
 
 // Apply creates a connector or replaces its config, and waits out a rebalance.
-func (c *Client) Apply(ctx context.Context, config map[string]string) (created bool, err error) {
+// The result is "created", "updated" or "unchanged".
+func (c *Client) Apply(ctx context.Context, config map[string]string) (result string, err error) {
 	err = retry.Policy{Timeout: rebalanceWait, MaxDelay: time.Second}.Do(ctx, func() error {
-		status, err := c.call(ctx, http.MethodPut, connectorPath(config["name"], "config"), config, &struct{}{})
-		if created = status == http.StatusCreated; status == http.StatusConflict {
+		got, err := c.call(ctx, http.MethodPut, connectorPath(config["name"], "config"), config, &struct{}{})
+		switch result = "updated"; {
+		case got.status == http.StatusConflict:
 			return connect.Transient(err)
+		case got.status == http.StatusCreated:
+			result = "created"
+		case got.header.Get("Connectd-Unchanged") == "true":
+			result = "unchanged"
 		}
 		return err
 	}, nil)
-	return created, err
+	return result, err
 }
 
 // A Report is what a check found.
@@ -69,27 +80,37 @@ func connectorPath(name, resource string) string {
 	return "/connectors/" + url.PathEscape(name) + "/" + resource
 }
 
-func (c *Client) call(ctx context.Context, method, path string, body map[string]string, result any) (status int, err error) {
+type answer struct {
+	status int
+	header http.Header
+}
+
+func (c *Client) call(ctx context.Context, method, path string, body map[string]string, result any) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var payload bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&payload).Encode(body); err != nil {
-			return 0, err
+			return answer{}, err
 		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, &payload)
 	if err != nil {
-		return 0, err
+		return answer{}, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, fmt.Errorf("no worker answers at %s: %w; start one, or name another with --url or CONNECTD_URL", c.base.Redacted(), errors.Unwrap(err))
+	if c.authorization != "" {
+		request.Header.Set("Authorization", c.authorization)
+	}
+	response, err := c.http.Do(request)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return answer{}, fmt.Errorf("%s: %w; give the CA that signed its certificate with --ca-file or CONNECTD_CA_FILE", c.base.Redacted(), errors.Unwrap(err))
+	} else if err != nil {
+		return answer{}, fmt.Errorf("no worker answers at %s: %w; start one, or name another with --url or CONNECTD_URL", c.base.Redacted(), errors.Unwrap(err))
 	}
 	defer response.Body.Close()
-	return response.StatusCode, c.decode(response, result)
+	return answer{response.StatusCode, response.Header}, c.decode(response, result)
 }
 
 func (c *Client) decode(response *http.Response, result any) error {
@@ -105,6 +126,9 @@ func (c *Client) decode(response *http.Response, result any) error {
 	}
 	if decoder.Decode(&refusal) != nil || refusal.Message == "" {
 		refusal.Message = fmt.Sprintf("%s answered %s; check that it is a connectd worker", c.base.Redacted(), response.Status)
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		refusal.Message += "; set CONNECTD_USER and CONNECTD_PASSWORD, or CONNECTD_TOKEN"
 	}
 	return errors.New(refusal.Message)
 }

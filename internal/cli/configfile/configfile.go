@@ -44,15 +44,15 @@ func read(path string) (map[string]string, error) {
 	default:
 		return nil, errors.New("the name must end in .json or .properties, to say which format the file has")
 	}
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
 	return parse(text)
 }
 
-// readText returns a file's text with every line ended by LF.
-func readText(path string) (string, error) {
+// ReadText returns a file's text with every line ended by LF.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err

@@ -51,3 +51,12 @@ func checkContinuations(text string) error {
 	}
 	return nil
 }
+
+// ReadProperties reads a properties file whatever its name.
+func ReadProperties(path string) (map[string]string, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseProperties(text)
+}

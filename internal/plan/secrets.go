@@ -1,0 +1,47 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/secret"
+)
+
+// Secrets holds the values that placeholders gave the worker, and each
+// connector that was planned. Whatever is shown of a connector goes through it.
+func (c *Catalog) Secrets() *secret.Ledger { return &c.secrets }
+
+// Resolve fills in a config's placeholders with their present values.
+func (c *Catalog) Resolve(props map[string]string) secret.Resolved { return c.providers.Resolve(props) }
+
+// Mask returns a connector's or a task's config with its literal secrets hidden.
+func (c *Catalog) Mask(props map[string]string) map[string]string { return c.masker(props).Mask(props) }
+
+// Unmask returns given with the stored secret in place of each mask, or why that is refused.
+func (c *Catalog) Unmask(given, stored map[string]string) (map[string]string, []connect.Problem) {
+	return c.masker(stored).Unmask(given, stored)
+}
+
+// pluginKey is a key that names a plugin. One group is the prefix of that plugin's keys, less its dot.
+var pluginKey = regexp.MustCompile(`^(?:(.*)\.)?connector\.class$|^((?:transforms|predicates)\..+)\.type$|^(.*\.converter)$`)
+
+// masker finds the keys without planning: a stored config may be invalid, and a read must open no file.
+func (c *Catalog) masker(props map[string]string) secret.Masker {
+	b := builder{keys: kafka.SecretKeys(props)}
+	for key, class := range props {
+		groups := pluginKey.FindStringSubmatch(key)
+		if groups == nil {
+			continue
+		}
+		prefix := slices.Max(groups[1:])
+		if prefix != "" {
+			prefix += "."
+		}
+		if plugin, found := c.Find(class); found {
+			b.nest(prefix, plugin.Keys(), nil)
+		}
+	}
+	return secret.Masker{Providers: c.providers, Keys: b.keys}
+}

@@ -1,0 +1,98 @@
+package secret
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A Masker hides the literal secrets of one connector's configs.
+type Masker struct {
+	Providers Providers     // whose placeholders are no secrets
+	Keys      []connect.Key // that the config's plugins declare, with their prefixes
+}
+
+// Mask returns config with [Hidden] for each secret, and for the password in each URL.
+func (m Masker) Mask(config map[string]string) map[string]string {
+	masked := maps.Clone(config)
+	for key, value := range config {
+		blanked, isPlaceholder := m.Providers.blank(value)
+		secrets := passwordsIn(blanked)
+		if m.isSecret(key, blanked) {
+			secrets = []span{{len(value) - len(strings.TrimLeft(value, " \t")), len(strings.TrimRight(value, " \t\r\n"))}}
+		}
+		masked[key] = hide(value, slices.DeleteFunc(secrets, func(s span) bool {
+			return s.from >= s.to || !slices.Contains(isPlaceholder[s.from:s.to], false)
+		}))
+	}
+	return masked
+}
+
+func (m Masker) isSecret(key, value string) bool {
+	// Such a URL is declared secret for the password that it may hold. The rest tells connectors apart.
+	if strings.HasSuffix("."+key, ".connection.url") {
+		return !urlStart.MatchString(value)
+	}
+	at := slices.IndexFunc(m.Keys, func(k connect.Key) bool { return k.Name == key || slices.Contains(k.Aliases, key) })
+	if at >= 0 {
+		return m.Keys[at].Type == "PASSWORD" || looksSecret(key)
+	}
+	return looksSecret(key) || secretText.MatchString(value) ||
+		slices.ContainsFunc(m.Keys, func(k connect.Key) bool { return k.Type == "PASSWORD" && k.Matches(key) })
+}
+
+// Unmask returns given, with the stored secret wherever it has that secret's
+// mask. It refuses to if the secret would then go somewhere new, since that
+// would hand it to whoever may edit a config.
+func (m Masker) Unmask(given, stored map[string]string) (map[string]string, []connect.Problem) {
+	var kept []string
+	var problems []connect.Problem
+	refuse := func(key, format string, args ...any) {
+		problems = append(problems, connect.Problem{Key: key, Message: fmt.Sprintf(format, args...) + "; send the secret itself, or a placeholder"})
+	}
+	config, masked := maps.Clone(given), m.Mask(stored)
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		switch value := strings.TrimSpace(given[key]); {
+		case !strings.Contains(value, Hidden) || given[key] == stored[key]:
+		case value == strings.TrimSpace(masked[key]):
+			config[key], kept = stored[key], append(kept, key)
+		case masked[key] != stored[key]:
+			refuse(key, "has changed around its %s, and a stored secret is not sent to a new destination", Hidden)
+		case value == Hidden || m.Mask(map[string]string{key: strings.ReplaceAll(value, Hidden, "x")})[key] == value:
+			refuse(key, "has the mask %s, and no secret is stored for it", Hidden)
+		}
+	}
+	for _, key := range kept {
+		if moved := changedDestination(key, config, stored); moved != "" {
+			refuse(key, "keeps its stored secret only while the destination stays the same, and %s has changed", moved)
+		}
+	}
+	return config, problems
+}
+
+var (
+	// component is the prefix of the keys that make one connection.
+	component = regexp.MustCompile(`^(errors\.sink\.)?((consumer|producer|admin)\.override\.|(output\.)?(key|value|header)\.converter\.|(transforms|predicates)\.[^.]+\.)?`)
+
+	// destinationName is a key that says where a secret goes, or how safely.
+	destinationName = regexp.MustCompile(`(?i)(url|uri|host|hostname|server|broker|endpoint|address|domain|instance|region|proxy|protocol|mechanism)s?($|[._-])|` +
+		`(^|[._-])(port|class|ssl[a-z]*|tls|ca|insecure|channelbinding)($|[._-])`)
+)
+
+// changedDestination names a key of secretKey's component that sends it elsewhere.
+func changedDestination(secretKey string, config, stored map[string]string) string {
+	own := component.FindString(secretKey)
+	for _, key := range slices.Concat(slices.Sorted(maps.Keys(config)), slices.Sorted(maps.Keys(stored))) {
+		if component.FindString(key) != own || strings.TrimSpace(config[key]) == strings.TrimSpace(stored[key]) || looksSecret(key) {
+			continue
+		}
+		if destinationName.MatchString(key[len(own):]) || urlStart.MatchString(config[key]+" "+stored[key]) {
+			return key
+		}
+	}
+	return ""
+}
