@@ -53,7 +53,7 @@ var valueCases = []struct{ typ, given, want, code string }{
 	{"array(integer)", "[" + strings.Repeat("7,", 599) + "7]", "repeat(7, 600)", ""},
 	{"array(varchar(1))", `["ab"]`, "", codeBadCast},
 	{"map(varchar, array(date))", `{"a":[],"b":null}`, "MAP(ARRAY['a','b'], ARRAY[CAST(ARRAY[] AS array(date)),NULL])", ""},
-	{`row(a integer, "select" timestamp(3) with time zone)`, `{"A":1}`, "ROW(1, NULL)", ""},
+	{`row(a integer, "select" timestamp(3) with time zone)`, `{"select":0,"A":1}`, "ROW(1, TIMESTAMP '1970-01-01 00:00:00 UTC')", ""},
 	{"row(a integer)", `{"z":1}`, "", codeWrongType},
 }
 
