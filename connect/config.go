@@ -29,6 +29,7 @@ import (
 //	min:"1" max:"100"      the bounds of a number
 //	inert:"true"           accepted without effect: setting it draws doc as a warning
 //	scope:"worker"         set in the worker's config, never in a connector's
+//	scope:"runtime"        a key of the runtime, such as topics, that the plugin only looks at
 //
 // A field is a string, [Secret], bool, int, int64, [time.Duration] (in
 // milliseconds), []string (comma-separated), an [encoding.TextUnmarshaler], or

@@ -77,7 +77,7 @@ func keysOf(config reflect.Type, prefix string) []Key {
 	for _, f := range keyedFields(config) {
 		if isGroup(f.Type) {
 			keys = append(keys, keysOf(f.Type.Elem(), prefix+f.Tag.Get("key")+".")...)
-		} else {
+		} else if f.Tag.Get("scope") != "runtime" {
 			keys = append(keys, keyOf(f, prefix))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
-// Check logs in, and tries the table if its name does not depend on the topic.
+// Check logs in, and tries each table that the config alone can name.
 func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	conn, err := c.dial(ctx)
 	if err == nil {
@@ -20,13 +20,19 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	if err != nil {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
-	if strings.Contains(c.TableFormat, topicPlaceholder) {
-		return nil
+	topics := c.Topics
+	if !strings.Contains(c.TableFormat, topicPlaceholder) {
+		topics = []string{""}
+	} else if len(c.Transforms) > 0 {
+		return nil // they may rename topics
 	}
-	if err := c.checkTable(ctx, conn); err != nil {
-		return []connect.Problem{{Key: "table.name.format", Message: err.Error()}}
+	var problems []connect.Problem
+	for _, topic := range topics {
+		if err := c.checkTable(ctx, conn, topic); err != nil {
+			problems = append(problems, connect.Problem{Key: "table.name.format", Message: err.Error()})
+		}
 	}
-	return nil
+	return problems
 }
 
 func checkWritable(ctx context.Context, conn *pgx.Conn) error {
@@ -38,8 +44,8 @@ func checkWritable(ctx context.Context, conn *pgx.Conn) error {
 	return classify("read the server's settings", err)
 }
 
-func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn) error {
-	names, err := c.tableNames("", "")
+func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn, topic string) error {
+	names, err := c.tableNames(topic, "")
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,9 @@ var kafkaKeyColumns = []string{"__connect_topic", "__connect_partition", "__conn
 type sinkConfig struct {
 	connectionConfig
 
+	Topics     []string `key:"topics" scope:"runtime"`
+	Transforms []string `key:"transforms" scope:"runtime"`
+
 	TableFormat string   `key:"table.name.format" default:"${topic}" doc:"The table, or schema.table, where ${topic} stands for the record's topic."`
 	Mode        string   `key:"insert.mode" default:"insert" oneof:"insert,upsert,update" doc:"How rows are written. Under update, a record whose row does not exist changes nothing."`
 	KeyMode     string   `key:"pk.mode" default:"none" oneof:"none,kafka,record_key,record_value" doc:"Where a row's key comes from."`

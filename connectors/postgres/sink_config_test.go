@@ -104,6 +104,8 @@ func TestCheck(t *testing.T) {
 		"table.name.format=t":                                   "",
 		"table.name.format=u auto.create=true":                  "",
 		"table.name.format=u":                                   `table "u" does not exist`,
+		"topics=t,u":                                            `table "u" does not exist`,
+		"topics=u transforms=rename":                            "",
 		"table.name.format=t pk.fields=qty":                     `unique index on ("qty")`,
 		asRole + "table.name.format=t":                          "GRANT INSERT, UPDATE ON public.t",
 		asRole + "table.name.format=u auto.create=true":         "cannot be created",
