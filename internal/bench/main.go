@@ -38,12 +38,13 @@ func main() {
 
 func run(o *options) (err error) {
 	chosen := slices.DeleteFunc(scenarios(o), func(s scenario) bool { return !o.only.MatchString(s.name) })
+	drilled := slices.DeleteFunc(slices.Clone(drills), func(d drill) bool { return !o.only.MatchString(d.name) })
 	switch {
 	case o.connectd == "" || o.kafka == "" || o.postgres == "":
 		return errors.New("-connectd, -kafka and -postgres are required; scripts/bench sets them")
 	case o.records < 1 || o.runs < 1 || flag.NArg() > 0:
 		return errors.New("-records and -runs must be at least 1, and there are no arguments but flags")
-	case len(chosen) == 0:
+	case len(chosen)+len(drilled) == 0:
 		return fmt.Errorf("-only %q matches no scenario; docs/benchmarks.md lists them", &o.only)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -55,7 +56,7 @@ func run(o *options) (err error) {
 	defer func() { err = errors.Join(err, l.close()) }()
 
 	// Scenarios take turns, so that a slow spell of the machine falls on all alike.
-	results := map[string][]result{}
+	results, times := map[string][]result{}, map[string][]float64{}
 	for round := 1; round <= o.runs; round++ {
 		for _, s := range chosen {
 			r, err := s.measure(ctx, l)
@@ -64,6 +65,20 @@ func run(o *options) (err error) {
 			}
 			log.Printf("run %d of %d, %s: %s records/s", round, o.runs, s.name, figure(r.steady, "%.0f"))
 			results[s.name] = append(results[s.name], r)
+		}
+		for _, d := range drilled {
+			took, err := d.measure(ctx, l, engine{o.connectd, "worker"})
+			if err != nil {
+				return fmt.Errorf("%s: %w", d.name, err)
+			}
+			log.Printf("run %d of %d, %s: %.2f s", round, o.runs, d.name, took.Seconds())
+			times[d.name] = append(times[d.name], took.Seconds())
+		}
+	}
+	if len(drilled) > 0 {
+		fmt.Printf("\n%d workers, medians of %d runs\n\n", clusterSize, o.runs)
+		if err := reportDrills(os.Stdout, drilled, times); err != nil || len(chosen) == 0 {
+			return err
 		}
 	}
 	fmt.Printf("\n%d records (%d from topic to topic), medians of %d runs\n\n", o.records, copyFactor*o.records, o.runs)

@@ -18,12 +18,13 @@ import (
 type checkFlags struct {
 	clientFlags
 	worker  string
+	from    string
 	offline bool
 }
 
 // A verdict is what a check says of one file.
 type verdict struct {
-	File  string `json:"file"`
+	File  string `json:"file,omitempty"`
 	Name  string `json:"name,omitempty"`
 	Valid bool   `json:"valid"`
 	client.Report
@@ -46,9 +47,23 @@ func checkCommand(plugins []connect.Plugin) *cobra.Command {
 against its live destination, and nothing is changed.
 
 Given a URL, that worker does the check. Otherwise it is done here, with the
-settings of --worker, or else those of 'connectd dev'.`,
-		Args: withUsage(cobra.MinimumNArgs(1)),
+settings of --worker, or else those of 'connectd dev'.
+
+With --from in place of files, it reads a running Kafka Connect cluster, and says
+which connectors connectd runs as they are and what blocks the rest.`,
+		Args: withUsage(func(cmd *cobra.Command, paths []string) error {
+			if flags.from == "" {
+				return cobra.MinimumNArgs(1)(cmd, paths)
+			}
+			if len(paths) > 0 {
+				return errors.New("--from takes no FILE; name a worker's file with --worker")
+			}
+			return nil
+		}),
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			if flags.from != "" {
+				return flags.checkCluster(cmd.Context(), plugins, term.New(cmd.OutOrStdout()))
+			}
 			verdicts, err := flags.check(cmd.Context(), plugins, paths)
 			if err != nil {
 				return err
@@ -59,6 +74,8 @@ settings of --worker, or else those of 'connectd dev'.`,
 	flags.addTo(cmd, "check here")
 	cmd.Flags().StringVar(&flags.worker, "worker", "", "check here, with the settings in this worker `FILE`")
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "check here, and call no server")
+	cmd.Flags().StringVar(&flags.from, "from", "", "check here the connectors of the Kafka Connect cluster at `URL`")
+	cmd.MarkFlagsMutuallyExclusive("url", "from")
 	cmd.MarkFlagsMutuallyExclusive("url", "worker")
 	cmd.MarkFlagsMutuallyExclusive("url", "offline")
 	return cmd
@@ -146,6 +163,10 @@ func (v verdict) print(out term.Printer) {
 	if v.Name != "" && v.Plugin != "" {
 		out.Line("  connector  %s (%s)", v.Name, v.Plugin)
 	}
+	v.printFindings(out)
+}
+
+func (v verdict) printFindings(out term.Printer) {
 	for _, p := range v.Problems {
 		label, text := term.Red.Text("error  "), p.String()
 		if p.Warning {
