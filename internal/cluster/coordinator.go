@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -75,8 +76,21 @@ func (c coordinator) sync(ctx context.Context, t ticket, shares []share) ([]byte
 // heartbeat gives up in time for another try within the lease.
 func (c coordinator) heartbeat(ctx context.Context, t ticket) error {
 	request := &heartbeat.Request{GroupID: c.Group, MemberID: t.member, GenerationID: t.generation, GroupInstanceID: c.Instance}
-	_, err := roundTrip(ctx, c, c.SessionTimeout/3, request, func(r *heartbeat.Response) int16 { return r.ErrorCode })
+	_, err := roundTrip(ctx, c, c.SessionTimeout/3, request, heartbeatCode)
 	return err
+}
+
+// heartbeatCode mends kafka-go v0.4.51, which reads the answer's two fields in
+// the wrong order. Its ErrorCode is always zero, and the code lands in the last
+// two bytes of the throttle time. A later release may have them right.
+func heartbeatCode(r *heartbeat.Response) int16 {
+	fields := reflect.TypeOf(*r)
+	code, _ := fields.FieldByName("ErrorCode")
+	throttle, _ := fields.FieldByName("ThrottleTimeMs")
+	if code.Offset < throttle.Offset {
+		return int16(r.ThrottleTimeMs)
+	}
+	return r.ErrorCode
 }
 
 func (c coordinator) leave(ctx context.Context, member string) error {
