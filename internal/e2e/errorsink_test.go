@@ -27,6 +27,9 @@ type letterStore struct {
 
 	halt, start func()
 
+	// waits says that the sink waits for a halted server until its call times out.
+	waits bool
+
 	// sheds says that a letter of over 1 MB arrives without its payload.
 	sheds bool
 }
@@ -46,7 +49,7 @@ var errorSinks = map[string]func(*testing.T) letterStore{
 				}
 				return letters
 			},
-			halt: server.Halt, start: server.Start, sheds: true,
+			halt: server.Halt, start: server.Start, waits: true, sheds: true,
 		}
 	},
 	"postgres": func(t *testing.T) letterStore {
@@ -122,6 +125,11 @@ func TestErrorSinksGetEveryLetter(t *testing.T) {
 			store.audit(copies, "kafka").wantAtLeastOnce(t)
 			w.stopConnector(copies.name)
 
+			if store.waits {
+				w.stopConnector(orders.name)
+				w.apply(orders.name, orders.with(map[string]string{"task.call.timeout.ms": "2000"}).config)
+				w.resumeConnector(orders.name)
+			}
 			store.halt()
 			before := in.committed()
 			orders.feed(400)
