@@ -36,18 +36,27 @@ func (a api) Plugin(class string) (connect.Plugin, []connect.Key, bool) {
 }
 
 func (a api) Validate(ctx context.Context, config map[string]string, live bool) rest.Report {
+	stored, _ := a.store.Configs.Connector(config["name"])
+	config, ofMasks := a.catalog.Unmask(config, stored.Config)
 	var r plan.Report
-	if live {
+	if live && len(ofMasks) == 0 {
 		r = a.catalog.Check(ctx, config)
 	} else {
 		r = a.catalog.Validate(config)
 	}
+	if len(ofMasks) > 0 {
+		r.Problems = ofMasks // the others may only follow from a mask
+	}
 	return rest.Report{Plugin: r.Plugin.Name, Guarantee: r.Guarantee, Problems: r.Problems, Keys: r.Keys}
 }
 
-func (a api) Connectors() []rest.Connector { return a.describeAll() }
+func (a api) Connectors() []rest.Connector {
+	a.refresh()
+	return a.describeAll()
+}
 
 func (a api) Connector(name string) (rest.Connector, bool) {
+	a.refresh()
 	c, exists := a.store.Configs.Connector(name)
 	if !exists {
 		return rest.Connector{}, false
@@ -61,11 +70,16 @@ var errStale = errors.New("the config has changed")
 // Configure runs a plugin's validation outside the store's lock, where a slow
 // one would hold up every write, and starts over if another write came first.
 func (a api) Configure(ctx context.Context, name, state string, edit func(map[string]string) (map[string]string, error)) (rest.Connector, error) {
+	a.refresh()
 	for {
 		seen, _ := a.store.Configs.Connector(name)
 		config, err := edit(seen.Config)
 		if err != nil {
 			return rest.Connector{}, err
+		}
+		config, ofMasks := a.catalog.Unmask(config, seen.Config)
+		if len(ofMasks) > 0 {
+			return rest.Connector{}, rest.Report{Problems: ofMasks}.Err()
 		}
 		config, tasks, err := a.admit(ctx, name, config)
 		if err != nil {
@@ -182,15 +196,21 @@ func (a api) Restart(ctx context.Context, name string, includeTasks, onlyFailed 
 	return a.store.Configs.RequestRestart(ctx, name, includeTasks, onlyFailed)
 }
 
-func (a api) RestartTask(_ context.Context, name string, id int) error {
-	a.supervisors.of(name).restartTask(id)
-	return nil
+func (a api) RestartTask(ctx context.Context, name string, id int) error {
+	if a.cluster.owns(name, id) {
+		a.supervisors.of(name).restartTask(id)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	return a.store.Configs.RequestTaskRestart(ctx, name, id)
 }
 
 func (a api) Topics(name string) ([]string, error) {
 	if !a.settings.TrackTopics {
 		return nil, refusal(http.StatusForbidden, "Topic tracking is disabled.")
 	}
+	a.refresh()
 	return a.store.Statuses.Topics(name), nil
 }
 

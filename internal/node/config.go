@@ -14,11 +14,17 @@ import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/plan"
+	"github.com/connectd-io/connectd/internal/secret"
 )
 
 // settings are the keys of a worker's config that do not concern its tasks.
 type settings struct {
-	Group string `key:"group.id" default:"connectd" doc:"The cluster's name."`
+	Group string `key:"group.id" default:"connectd" doc:"The cluster's name. Workers that have the same share out its tasks."`
+
+	SessionTimeout    time.Duration `key:"session.timeout.ms" default:"10000" min:"500" max:"3600000" doc:"How long a silent worker keeps its tasks. For a sink's partitions, set consumer.session.timeout.ms."`
+	HeartbeatInterval time.Duration `key:"heartbeat.interval.ms" default:"500" min:"10" doc:"Time between a worker's heartbeats, and so how soon it hears that tasks are to move."`
+	RebalanceTimeout  time.Duration `key:"rebalance.timeout.ms" default:"60000" min:"500" max:"2147483647" doc:"How long a rebalance waits for a worker that sends heartbeats and does not join."`
+	RebalanceDelay    time.Duration `key:"scheduled.rebalance.max.delay.ms" default:"0" min:"0" doc:"How long the tasks of a worker that left wait for it, or for a new one, before the others take them."`
 
 	ConfigTopic       string            `key:"config.storage.topic" doc:"The topic of connector configs; GROUP-configs unless set."`
 	ConfigReplication int               `key:"config.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, if it is created; -1 for the broker's default. Unset, 3, or one on each broker of a smaller cluster."`
@@ -33,9 +39,11 @@ type settings struct {
 	StatusSettings    map[string]string `key:"status.storage.<setting>" doc:"A topic setting for it, if it is created."`
 	CreateTopics      bool              `key:"internal.topics.automatic.creation.enable" default:"true" doc:"Creates those three topics when they are missing."`
 
-	Listeners      []string `key:"listeners" default:"http://127.0.0.1:8083" doc:"Where the REST API listens, as http://host:port. An empty host is every interface, and port 0 a free port."`
+	Listeners      []string `key:"listeners" default:"http://127.0.0.1:8083" doc:"Where the REST API listens, as http://host:port or https://host:port. An empty host is every interface, and port 0 a free port."`
 	AdvertisedHost string   `key:"rest.advertised.host.name" doc:"The host in this worker's id; the first listener's unless set."`
 	AdvertisedPort int      `key:"rest.advertised.port" min:"1" max:"65535" doc:"The port in this worker's id, likewise."`
+
+	ReloadInterval time.Duration `key:"config.reload.interval.ms" default:"10000" min:"10" doc:"How often the values behind placeholders, and the REST API's certificates, are read again."`
 
 	StopTimeout time.Duration `key:"task.shutdown.graceful.timeout.ms" default:"5000" min:"0" doc:"How long a stopping task has to commit before it is forced."`
 	TrackTopics bool          `key:"topic.tracking.enable" default:"true" doc:"Records the topics that each connector uses."`
@@ -59,17 +67,13 @@ type inertSettings struct {
 
 	RestHost           string `key:"rest.host.name" inert:"true" doc:"Set listeners."`
 	RestPort           string `key:"rest.port" inert:"true" doc:"Set listeners."`
-	AdvertisedListener string `key:"rest.advertised.listener" inert:"true" doc:"Every listener is plain HTTP."`
+	AdvertisedListener string `key:"rest.advertised.listener" inert:"true" doc:"Workers call each other on the first listener."`
 	AdminListeners     string `key:"admin.listeners" inert:"true" doc:"The admin routes are on every listener."`
 	AllowOrigin        string `key:"access.control.allow.origin" inert:"true" doc:"Pages of other origins cannot use the API; put a proxy in front."`
 	AllowMethods       string `key:"access.control.allow.methods" inert:"true" doc:"Pages of other origins cannot use the API; put a proxy in front."`
 	ResponseHeaders    string `key:"response.http.headers.config" inert:"true" doc:"Add headers in a proxy."`
 
-	Protocol          string `key:"connect.protocol" inert:"true" doc:"One worker runs all tasks."`
-	SessionTimeout    string `key:"session.timeout.ms" inert:"true" doc:"One worker runs all tasks. For sinks, set consumer.session.timeout.ms."`
-	HeartbeatInterval string `key:"heartbeat.interval.ms" inert:"true" doc:"One worker runs all tasks. For sinks, set consumer.heartbeat.interval.ms."`
-	RebalanceTimeout  string `key:"rebalance.timeout.ms" inert:"true" doc:"One worker runs all tasks."`
-	RebalanceDelay    string `key:"scheduled.rebalance.max.delay.ms" inert:"true" doc:"One worker runs all tasks."`
+	Protocol string `key:"connect.protocol" inert:"true" doc:"Rebalancing is always cooperative."`
 }
 
 // Validate checks the rules that span keys.
@@ -77,7 +81,7 @@ func (s settings) Validate() []connect.Problem {
 	var problems []connect.Problem
 	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
 	if len(s.Listeners) == 0 || slices.ContainsFunc(s.Listeners, func(l string) bool { return listenAddress(l) == "" }) {
-		refuse("listeners", "must be a list of http://host:port; for HTTPS, put a proxy in front")
+		refuse("listeners", "must be a list of http://host:port or https://host:port")
 	}
 	if c, o, t := s.configs().Name, s.offsets().Name, s.statuses().Name; c == o || c == t || o == t {
 		refuse("config.storage.topic", "must differ from offset.storage.topic and status.storage.topic, and they from each other")
@@ -87,8 +91,14 @@ func (s settings) Validate() []connect.Problem {
 			refuse(key, "must be at least 1, or -1 for the broker's default")
 		}
 	}
+	if s.HeartbeatInterval > s.SessionTimeout/3 {
+		refuse("heartbeat.interval.ms", "must be at most a third of session.timeout.ms, or one late heartbeat stops the worker's tasks")
+	}
+	if s.RebalanceTimeout < s.SessionTimeout {
+		refuse("rebalance.timeout.ms", "must be at least session.timeout.ms, which a rebalance waits for a worker that crashed")
+	}
 	if s.Extensions != "" {
-		refuse("rest.extension.classes", "names Java classes, which connectd cannot run; if they guard the API, put a proxy in front, and remove the key")
+		refuse("rest.extension.classes", "names Java classes, which connectd cannot run; if they guard the API, set rest.auth.user.NAME.password and .role in their place")
 	}
 	return problems
 }
@@ -108,7 +118,7 @@ func (s settings) statuses() kafka.Topic {
 // listenAddress returns a listener's host:port, or nothing if it is malformed.
 func listenAddress(listener string) string {
 	u, err := url.Parse(listener)
-	if err != nil || u.Scheme != "http" || u.Port() == "" || strings.Trim(u.Path, "/") != "" {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || strings.Trim(u.Path, "/") != "" {
 		return ""
 	}
 	return u.Host
@@ -116,12 +126,16 @@ func listenAddress(listener string) string {
 
 // Keys lists every key of a worker's config.
 func Keys(plugins []connect.Plugin) []connect.Key {
-	return slices.Concat(connect.KeysOf[settings](), plan.WorkerKeys(plugins))
+	return slices.Concat(connect.KeysOf[settings](), accessKeys(), plan.WorkerKeys(plugins))
 }
 
 // parseConfig logs the warnings of a worker's config, and returns all its errors at once.
-func parseConfig(c Config) (settings, *plan.Catalog, error) {
-	s, problems := connect.ParseConfig[settings](c.Props)
+func parseConfig(c Config) (settings, *plan.Catalog, *access, error) {
+	providers, _ := secret.NewProviders(c.Props) // the catalog reports their problems
+	resolved := providers.Resolve(c.Props)
+	s, problems := connect.ParseConfig[settings](resolved.Props)
+	guard, ofAccess := readAccess(resolved.Props, s)
+	problems = resolved.Explain(append(problems, ofAccess...))
 
 	// Connectors are validated against these two, which may be defaults.
 	props := map[string]string{}
@@ -130,7 +144,7 @@ func parseConfig(c Config) (settings, *plan.Catalog, error) {
 	catalog, ofTasks := plan.NewCatalog(c.Plugins, props)
 
 	// admin.listeners is no setting of the admin client, whatever its prefix.
-	ofTasks = slices.DeleteFunc(ofTasks, func(p connect.Problem) bool { return p.Key == "admin.listeners" })
+	ofTasks = slices.DeleteFunc(ofTasks, func(p connect.Problem) bool { return p.Key == "admin.listeners" || slices.Contains(problems, p) })
 	problems = append(problems, ofTasks...)
 	for _, unknown := range plan.UnknownKeys(c.Props, Keys(c.Plugins)) {
 		unknown.Warning = true // a Java worker has many more keys
@@ -143,9 +157,9 @@ func parseConfig(c Config) (settings, *plan.Catalog, error) {
 		errs = append(errs, errors.New(p.String()))
 	}
 	if len(errs) > 0 {
-		return s, nil, fmt.Errorf("the worker's config is invalid:\n%w", errors.Join(errs...))
+		return s, nil, nil, fmt.Errorf("the worker's config is invalid:\n%w", errors.Join(errs...))
 	}
-	return s, catalog, nil
+	return s, catalog, guard, nil
 }
 
 func logWarnings(log *slog.Logger, of string, problems []connect.Problem) {

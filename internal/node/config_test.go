@@ -55,7 +55,7 @@ func TestAWorkerThatCannotStartSaysWhy(t *testing.T) {
 		changes props
 		want    []string
 	}{
-		{"every bad key at once", props{"listeners": "https://127.0.0.1:0", "offset.storage.partitions": "0", "topic.tracking.enable": "yes", "value.converter": "JsonConvertor"},
+		{"every bad key at once", props{"listeners": "ftp://127.0.0.1:0", "offset.storage.partitions": "0", "topic.tracking.enable": "yes", "value.converter": "JsonConvertor"},
 			[]string{"listeners: ", "offset.storage.partitions: ", "topic.tracking.enable: ", "did you mean JsonConverter"}},
 		{"one topic for two jobs", props{"offset.storage.topic": "t", "status.storage.topic": "t"}, []string{"must differ"}},
 		{"an API that Java guarded", props{"rest.extension.classes": "BasicAuthSecurityRestExtension"}, []string{"rest.extension.classes: "}},

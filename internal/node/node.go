@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
@@ -22,6 +23,7 @@ import (
 	"github.com/connectd-io/connectd/internal/metrics"
 	"github.com/connectd-io/connectd/internal/plan"
 	"github.com/connectd-io/connectd/internal/retry"
+	"github.com/connectd-io/connectd/internal/secret"
 	"github.com/connectd-io/connectd/internal/store"
 	"github.com/connectd-io/connectd/internal/task"
 )
@@ -51,24 +53,27 @@ type Node struct {
 	log      *slog.Logger
 	level    *logLevel
 	store    *store.Store
-	cluster  cluster
+	cluster  membership
 	health   health
 	env      task.Env
 
 	supervisors *supervisors
 	publisher   *publisher
+	reassigned  wakeup
 
 	listeners []net.Listener
 	server    *http.Server
+	access    atomic.Pointer[access]
 
 	life  context.Context // ends when the shutdown begins, with a cause if it is a failure
 	end   context.CancelCauseFunc
 	loops sync.WaitGroup
 }
 
-// Start validates the config, binds the listeners, reads the internal topics
-// and starts the stored connectors. It waits for Kafka as long as ctx lasts.
-// Once it has succeeded, only [Node.Run] releases the node.
+// Start validates the config, binds the listeners, reads the internal topics,
+// joins the cluster and starts its share of the tasks.
+// It waits for Kafka as long as ctx lasts. Once it has succeeded, only
+// [Node.Run] releases the node.
 func Start(ctx context.Context, c Config) (*Node, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	n, err := wire(c)
@@ -78,13 +83,17 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err = n.serve(c.Version); err == nil {
 		err = n.load(ctx)
 	}
+	if err == nil {
+		err = n.join(ctx)
+	}
 	if err != nil {
 		n.release()
-		return nil, err
+		return nil, n.redactor(secret.Worker).Error(err)
 	}
 	n.level.skip(n.store.Configs.LogLevel(rootLogger))
 	n.loops.Go(n.follow)
 	n.loops.Go(n.watchKafka)
+	n.loops.Go(func() { n.watchSecrets(c.Props) })
 	n.loops.Go(n.publisher.run)
 	n.health.start()
 	n.log.Info("Worker started", "url", n.URL(), "group", n.settings.Group, "connectors", len(n.store.Configs.Names()))
@@ -92,24 +101,28 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 }
 
 func wire(c Config) (*Node, error) {
-	s, catalog, err := parseConfig(c)
+	s, catalog, guard, err := parseConfig(c)
 	if err != nil {
 		return nil, err
 	}
-	state, err := store.New(store.Config{
+	c.Log = catalog.Secrets().Logger(c.Log)
+	n := &Node{settings: s, catalog: catalog, log: c.Log, level: newLogLevel(c.LogLevel), reassigned: newWakeup()}
+	n.store, err = store.New(store.Config{
 		Kafka: catalog.Kafka(), Configs: s.configs(), Offsets: s.offsets(), Statuses: s.statuses(),
 		CreateTopics: s.CreateTopics, Log: c.Log,
+		Writer: "connect-cluster-" + s.Group, Alone: func() bool { return n.cluster.View().Alone },
 	})
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{settings: s, catalog: catalog, log: c.Log, store: state, level: newLogLevel(c.LogLevel)}
+	n.access.Store(guard)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.supervisors, n.publisher = newSupervisors(n), newPublisher(n)
 	n.env = task.Env{
-		Catalog: catalog, Cluster: s.Group, Offsets: state.Offsets, Metrics: metrics.New(), Log: c.Log, Hooks: c.Hooks,
+		Catalog: catalog, Cluster: s.Group, Offsets: n.store.Offsets, Metrics: metrics.New(), Log: c.Log, Hooks: c.Hooks,
 		TopicUsed: n.publisher.topicUsed,
-		Shutdown:  func(cause *connect.TaskError) { n.end(cause) },
+		Shutdown:  func(cause *connect.TaskError) { n.end(n.redactor(cause.Connector).Error(cause)) },
+		Lease:     func(id task.ID) (context.Context, <-chan struct{}) { return n.cluster.lease(id) },
 	}
 	n.env.Metrics.MustRegister(collector{n})
 	return n, nil
@@ -166,6 +179,12 @@ var errLeaving = errors.New("the worker is shutting down")
 
 func (n *Node) release() {
 	n.end(errLeaving)
+	if n.cluster.Member != nil {
+		// This comes before the listeners close, or the next process here could join while this one is a member.
+		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+		defer cancel()
+		n.cluster.Leave(ctx)
+	}
 	if n.server != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 		defer cancel()
@@ -179,14 +198,16 @@ func (n *Node) release() {
 	n.store.Close()
 }
 
-// follow passes every change of the config topic on to those who act on it.
+// follow passes every change of the config topic, or of the cluster, on to those who act on it.
 func (n *Node) follow() {
 	for {
+		n.cluster.Review()
 		n.supervisors.wakeAll()
 		n.publisher.wake.signal()
 		n.level.follow(n.store.Configs.LogLevel(rootLogger))
 		select {
 		case <-n.store.Configs.Changed():
+		case <-n.reassigned:
 		case <-n.life.Done():
 			return
 		}

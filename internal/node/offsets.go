@@ -25,7 +25,8 @@ func (a api) Offsets(ctx context.Context, name string) ([]connect.Position, erro
 	case !exists:
 		return nil, notFound(name)
 	case role == "source":
-		return a.store.Offsets.Positions(ctx, name)
+		positions, err := a.store.Offsets.Positions(ctx, name)
+		return a.shownPositions(c, positions), err
 	case role != "sink":
 		return nil, unknownPlugin(name)
 	}
@@ -37,7 +38,7 @@ func (a api) Offsets(ctx context.Context, name string) ([]connect.Position, erro
 			connect.Field{Name: "kafka_topic", Value: connect.String(o.Topic)})
 		positions[i].Offset = connect.Struct(connect.Field{Name: "kafka_offset", Value: connect.Int64(o.Next)})
 	}
-	return positions, kafka.Classify(err)
+	return a.shownPositions(c, positions), kafka.Classify(err)
 }
 
 func unknownPlugin(name string) error {

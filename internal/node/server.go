@@ -9,8 +9,6 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/connectd-io/connectd/rest"
@@ -23,17 +21,15 @@ func (n *Node) serve(version string) error {
 		if err != nil {
 			return fmt.Errorf("%w; set listeners to an address that is free", err)
 		}
-		n.listeners = append(n.listeners, l)
-		if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
-			n.log.Warn("The REST API has no authentication, and other hosts can reach it", "listener", listener)
-		}
+		n.listeners = append(n.listeners, n.guarded(l, listener))
 	}
-	n.cluster = cluster{workerID: n.advertised()}
+	n.cluster = newMembership(n)
 	n.server = rest.NewServer(api{n}, rest.Options{
 		Version: version,
 		Log:     n.log,
 		Metrics: promhttp.HandlerFor(n.env.Metrics, promhttp.HandlerOpts{}),
 		Tasks:   http.HandlerFunc(n.serveTasks),
+		Access:  func() rest.Access { return n.access.Load().Access },
 	})
 	for _, l := range n.listeners {
 		go func() {
@@ -51,7 +47,7 @@ func (n *Node) URL() string {
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return "http://" + address.String()
+	return n.scheme() + "://" + address.String()
 }
 
 func (n *Node) advertised() string {
@@ -61,12 +57,4 @@ func (n *Node) advertised() string {
 		host = name
 	}
 	return net.JoinHostPort(cmp.Or(n.settings.AdvertisedHost, host), strconv.Itoa(cmp.Or(n.settings.AdvertisedPort, address.Port)))
-}
-
-func (n *Node) serveTasks(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := json.MarshalWrite(w, n.supervisors.taskStatuses(), jsontext.AllowInvalidUTF8(true)); err != nil {
-		n.log.Debug("Response cut short", "path", "/debug/tasks", "error", err)
-	}
 }

@@ -75,7 +75,7 @@ func (s *supervisor) connectorStatus(c store.Connector) rest.Status {
 	defer s.mu.Unlock()
 	switch {
 	case s.unfenced != nil && !c.Fenced() && !retry.IsTransient(s.unfenced):
-		return rest.Status{State: failed, Trace: s.unfenced.Error()}
+		return rest.Status{State: failed, Trace: s.node.redactor(c.Name).Redact(s.unfenced.Error())}
 	case stopping:
 		return rest.Status{State: running} // STOPPED promises that the offsets are final
 	case c.Target == store.Stopped:

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"runtime/debug"
@@ -11,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/connectd-io/connectd/internal/secret"
 	"github.com/connectd-io/connectd/internal/store"
 	"github.com/connectd-io/connectd/internal/task"
 )
@@ -25,24 +25,28 @@ type supervisor struct {
 	end  context.CancelFunc
 	busy *semaphore.Weighted // held while tasks are stopped or started
 
-	mu      sync.Mutex // never held across a wait, so that status is prompt
-	split   split
-	runners map[int]*runner
+	mu       sync.Mutex // never held across a wait, so that status is prompt
+	split    split
+	runners  map[int]*runner
+	unfenced error // why the leader cannot fence the connector's earlier tasks
 }
 
 // A split is what one revision of a config makes: task configs, or an error.
 type split struct {
 	revision  store.Revision
 	restarted store.Revision
+	secrets   secret.Digest
 	tasks     []map[string]string
 	err       error
+
+	transactional bool // the tasks are an exactly-once source's
 }
 
 func startSupervisor(n *Node, name string) *supervisor {
 	s := &supervisor{node: n, name: name, wake: newWakeup(), busy: semaphore.NewWeighted(1), runners: map[int]*runner{}}
 	s.life, s.end = context.WithCancel(n.life)
 	s.wake.signal()
-	go s.wake.repeat(s.life, n.log.With("connector", name), "Cannot store the connector's task configs yet", s.reconcile)
+	go s.wake.repeat(s.life, n.log.With("connector", name), "Cannot start the connector's tasks yet", s.reconcile)
 	return s
 }
 
@@ -58,33 +62,40 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 	if exists && c.Target != store.Stopped {
 		wanted = s.splitOf(c)
 	}
-	s.stop(func(id int, r *runner) bool { return id >= len(wanted.tasks) || !s.owns(id) || r.outdated(c) }, c.Restarts)
+	s.stop(func(id int, r *runner) bool {
+		return id >= len(wanted.tasks) || !s.owns(id) || r.outdated(c) || r.secrets != wanted.secrets
+	}, c.Restarts)
 
 	switch {
 	case !exists:
 		s.node.supervisors.retire(s)
 	case wanted.err != nil:
 		// Its task configs stay as they are, for a worker that can run them.
-	case c.HasTasks(wanted.tasks):
+	case c.HasTasks(wanted.tasks) && !s.awaitsFencing(c):
 		s.start(c)
-	case s.node.cluster.leads():
+	case !s.node.cluster.leads():
+	case c.HasTasks(wanted.tasks) && len(c.Tasks) == 0 && !s.node.cluster.drained(c):
+		// The last tasks may yet commit, and no new ones wait.
+	case c.HasTasks(wanted.tasks):
+		return s.fence(ctx, c)
+	default:
 		return s.storeTasks(ctx, c, wanted.tasks)
 	}
 	return nil
 }
 
-func (s *supervisor) owns(id int) bool {
-	return s.node.cluster.owns(store.Subject{Connector: s.name, Task: id})
-}
+func (s *supervisor) owns(id int) bool { return s.node.cluster.owns(s.name, id) }
 
 func (s *supervisor) splitOf(c store.Connector) split {
-	if s.split.revision == c.ConfigRevision && s.split.restarted == c.Restarts.Connector {
+	secrets := s.node.secretsOf(c, s.split.secrets)
+	if s.split.revision == c.ConfigRevision && s.split.restarted == c.Restarts.Connector && s.split.secrets == secrets {
 		return s.split
 	}
-	next := split{revision: c.ConfigRevision, restarted: c.Restarts.Connector}
+	next := split{revision: c.ConfigRevision, restarted: c.Restarts.Connector, secrets: secrets}
 	if next.tasks, next.err = s.node.taskConfigs(c.Config); next.err != nil {
 		s.node.log.Error("Connector cannot run", "connector", s.name, "error", next.err)
 	}
+	next.transactional = next.err == nil && s.node.isTransactional(c)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.split = next
@@ -98,7 +109,11 @@ func (n *Node) taskConfigs(config map[string]string) (tasks []map[string]string,
 			tasks, err = nil, fmt.Errorf("the plugin panicked on this config:\n%s", debug.Stack())
 		}
 	}()
-	return n.catalog.TaskConfigs(config)
+	tasks, err = n.catalog.TaskConfigs(config)
+	for _, config := range tasks {
+		addTaskClass(config)
+	}
+	return tasks, err
 }
 
 // stop stops the chosen tasks, and exempts the others from the restarts so far.
@@ -117,6 +132,9 @@ func (s *supervisor) stop(chosen func(int, *runner) bool, restarts store.Restart
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.runners, func(_ int, r *runner) bool { return slices.Contains(doomed, r) })
+	if len(doomed) > 0 {
+		s.node.cluster.Review()
+	}
 }
 
 // start starts the missing tasks, and pauses or resumes the others.
@@ -134,8 +152,8 @@ func (s *supervisor) start(c store.Connector) {
 			r.task.SetPaused(pause)
 		} else if s.owns(id) {
 			s.node.supervisors.starts.Add(1)
-			started := task.Start(s.node.env, task.ID{Connector: s.name, Task: id}, config, pause, s.node.publisher.wake.signal)
-			s.runners[id] = &runner{task: started, revision: c.TasksRevision, answered: now.Restarts}
+			started := task.Start(s.node.envFor(c), task.ID{Connector: s.name, Task: id}, config, pause, s.node.publisher.wake.signal)
+			s.runners[id] = &runner{id: id, task: started, revision: c.TasksRevision, secrets: s.split.secrets, answered: now.Restarts}
 		}
 	}
 }
@@ -158,23 +176,6 @@ func (s *supervisor) restartTask(id int) {
 		r.doomed = true
 	}
 	s.wake.signal()
-}
-
-var errNotStopped = errors.New("the connector is not stopped")
-
-// whileStopped runs do once a stopped connector's tasks have ended, and keeps
-// a resume from starting any until it returns.
-func (s *supervisor) whileStopped(ctx context.Context, do func(store.Connector) error) error {
-	if err := s.busy.Acquire(ctx, 1); err != nil {
-		return fmt.Errorf("wait for the connector's tasks to stop: %w", err)
-	}
-	defer s.busy.Release(1)
-	c, exists := s.node.store.Configs.Connector(s.name)
-	if !exists || c.Target != store.Stopped || s.life.Err() != nil {
-		return errNotStopped
-	}
-	s.stop(func(int, *runner) bool { return true }, c.Restarts)
-	return do(c)
 }
 
 func (s *supervisor) runnerList() []*runner {

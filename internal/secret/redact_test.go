@@ -1,0 +1,55 @@
+package secret_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/internal/secret"
+)
+
+func TestRedact(t *testing.T) {
+	for _, tt := range []struct{ name, value, text, want string }{
+		{"inside a word, in any case", "Canary", "xCANARYx canary", "x[hidden]x [hidden]"},
+		{"a short value is a whole word", "app", `user "app" happens`, `user "[hidden]" happens`},
+		{"quoted", `ca"na\ry`, `bad "ca\"na\\ry"`, `bad "[hidden]"`},
+		{"escaped for a URL", "ca na/ry", "?p=ca+na%2Fry", "?p=[hidden]"},
+		{"an item of a list", "canary1, canary2", "no topic canary2", "no topic [hidden]"},
+		{"a part of a name", "schema1.canary", `"schema1"."canary"`, `"[hidden]"."[hidden]"`},
+		{"the password of a URL", "postgres://u:can%40ary@h/d", "tried can@ary", "tried [hidden]"},
+		{"overlaps", "ababab", "abababab", "[hidden]"},
+		{"a small number", "2", "orders[2]@2", "orders[2]@2"},
+		{"an empty value", "", "text", "text"},
+	} {
+		if got := secret.NewRedactor(tt.value).Redact(tt.text); got != tt.want {
+			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestARedactedErrorKeepsItsCause(t *testing.T) {
+	err := secret.NewRedactor("canary").Error(fmt.Errorf("read canary: %w", io.EOF))
+	if err.Error() != "read [hidden]: EOF" || !errors.Is(err, io.EOF) {
+		t.Errorf("error = %v, or it lost its cause", err)
+	}
+}
+
+func TestTheLogHidesOldAndNewValuesOfItsConnectorAndTheWorker(t *testing.T) {
+	var ledger secret.Ledger
+	var out strings.Builder
+	log := ledger.Logger(slog.New(slog.NewJSONHandler(&out, nil)))
+	ofTask := log.With("connector", "a")
+	ledger.Note(secret.Worker, secret.NewRedactor("canary-worker"))
+	ledger.Note("a", secret.NewRedactor("canary-old"))
+	ledger.Note("a", secret.NewRedactor("canary-new"))
+	ledger.Note("b", secret.NewRedactor("visible"))
+
+	ofTask.With("host", "canary-new").WithGroup("g").Info("canary-old visible", "error", errors.New("canary-worker"), slog.Group("in", "list", []string{"canary-new"}))
+	log.Info("failed", "connector", "a", "error", "canary-new")
+	if text := out.String(); strings.Contains(text, "canary") || strings.Count(text, secret.Hidden) != 5 || !strings.Contains(text, "visible") {
+		t.Errorf("log:\n%s", text)
+	}
+}
