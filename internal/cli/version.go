@@ -12,8 +12,14 @@ import (
 
 const modulePath = "github.com/connectd-io/connectd"
 
-// Version returns the version of connectd that the go command stamped into the program.
+// release is set by the linker, where a build may have no repository to ask.
+var release string
+
+// Version returns the version of connectd that a release, or else the go command, stamped into the program.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
 			if module.Path == modulePath && module.Version != "" {
