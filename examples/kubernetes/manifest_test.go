@@ -1,0 +1,51 @@
+package kubernetes_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/internal/cli"
+	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/node/nodetest"
+	"github.com/connectd-io/connectd/internal/testenv"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheManifestsWorkerStartsWithNoWarningAndKnowsItsUsers(t *testing.T) {
+	ca, secrets := testenv.NewAuthority(t), t.TempDir()
+	identity := ca.Issue(t, "connectd")
+	for path, content := range map[string]string{
+		"tls/tls.key": identity.KeyPEM, "tls/tls.crt": identity.PEM, "tls/ca.crt": ca.PEM,
+		"users/admin-password": "admin's\n", "users/monitor-token": "monitor's\n",
+	} {
+		must(t, os.MkdirAll(filepath.Dir(secrets+"/"+path), 0o700))
+		must(t, os.WriteFile(secrets+"/"+path, []byte(content), 0o600))
+	}
+	manifest, err := os.ReadFile("connectd.yaml")
+	must(t, err)
+	file := regexp.MustCompile(`(?s)worker\.properties: \|\n(.*?)\n---`).FindSubmatch(manifest)[1]
+	props, err := configfile.ReadProperties(testenv.WriteFile(t, strings.NewReplacer("/secrets", secrets, "://:8083", "://127.0.0.1:0").Replace(string(file))))
+	must(t, err)
+	props["bootstrap.servers"], props["group.id"], props["offset.storage.partitions"] = testenv.Kafka(t), testenv.Name(t, "cluster"), "1"
+
+	w := nodetest.Start(t, props)
+	if strings.Contains(w.Log.String(), "Worker config") {
+		t.Error("the config has a warning")
+	}
+	for login, want := range map[string]int{"": 1, "--token-file=" + secrets + "/users/monitor-token": 0, "--user=admin --password-file=" + secrets + "/users/admin-password": 0} {
+		var out strings.Builder
+		args := append([]string{"status", "--url", w.URL(), "--ca-file", secrets + "/tls/ca.crt"}, strings.Fields(login)...)
+		if code := cli.Execute(t.Context(), nil, args, &out, &out); code != want {
+			t.Errorf("status %s: exit code = %d, want %d: %s", login, code, want, &out)
+		}
+	}
+}

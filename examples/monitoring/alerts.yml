@@ -1,0 +1,66 @@
+# Prometheus rules for workers that are scraped as the job connectd.
+groups:
+  - name: connectd
+    rules:
+      - alert: ConnectdWorkerDown
+        expr: up{job="connectd"} == 0 or absent(up{job="connectd"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Worker {{ $labels.instance }} does not answer. Its tasks move to the others, if there are any."
+
+      - alert: ConnectdKafkaUnreachable
+        expr: connectd_worker_kafka_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Worker {{ $labels.instance }} cannot read its config topic. GET /health says why."
+
+      - alert: ConnectdConnectorFailed
+        expr: max by (connector) (connectd_connector_status{status="failed"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.connector }} cannot run. See: connectd status {{ $labels.connector }}"
+
+      - alert: ConnectdTaskFailed
+        expr: max by (connector, task) (connectd_task_status{status="failed"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.connector }} task {{ $labels.task }} has stopped with its offsets held. Mend the cause, and restart it."
+
+      - alert: ConnectdTaskInOutage
+        expr: max by (connector, task) (connectd_task_retrying) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }} task {{ $labels.task }} waits on an outage. Its status says for what."
+
+      - alert: ConnectdSinkStuck
+        expr: |
+          connectd_task_seconds_since_progress > 600
+          and connectd_sink_task_lag_records > 0
+          and ignoring (status) connectd_task_status{status="running"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.connector }} task {{ $labels.task }} has records waiting, and commits none. They are lost once the topic's retention passes."
+
+      - alert: ConnectdTaskRestarting
+        expr: sum by (connector, task) (increase(connectd_task_restarts_total[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }} task {{ $labels.task }} keeps starting again from its last commit."
+
+      - alert: ConnectdDeadLetters
+        expr: sum by (connector) (increase(connectd_task_records_total{outcome="dead_lettered"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }} is making dead letters."
+
+      - alert: ConnectdRecordsDropped
+        expr: sum by (connector) (increase(connectd_task_records_total{outcome="dropped"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.connector }} drops bad records, with no dead letter. Set errors.deadletterqueue.topic.name to keep them."
