@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/connectd-io/connectd/internal/task"
@@ -84,13 +83,15 @@ func TestWorkerFrozenWithItsOffsetsLockedIsReplaced(t *testing.T) {
 	replaceAndThaw(f, zombie)
 }
 
-// A source has no group. Its successor, in the same cluster, takes its transactional id.
+// A source has no group. Its successor, in the same cluster, takes its transactional id,
+// and would fail for want of a restart if the thawed task took it back.
 func TestThawedSourceWritesNothingTwice(t *testing.T) {
 	t.Parallel()
 	for _, step := range []string{task.StepWritten, task.StepOffsetsSent, task.StepCommitted} {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
 			f := fileToKafka(t).with(exactlyOnce).with(map[string]string{"batch.size": "100", "errors.restart.max": "0"})
+			f.workerProps = merged(f.workerProps, briefSessions)
 			zombie := f.startWorker()
 			zombie.arm(freezeAt(step, 1))
 			f.feed(600)
@@ -101,9 +102,7 @@ func TestThawedSourceWritesNothingTwice(t *testing.T) {
 			f.drain(successor)
 
 			zombie.thaw()
-			if trace := zombie.awaitTask(f.name, "the thawed task to fail", failed).Trace; !strings.Contains(trace, "errors.restart.max") {
-				t.Errorf("trace = %q, want it to say that no restart is left", trace)
-			}
+			zombie.await("the thawed worker to give the task up", func() bool { return len(zombie.tasks(f.name)) == 0 })
 			f.feed(300)
 			f.drain(successor)
 			f.audit().wantExactlyOnce(t)
