@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/offsetcommit"
 
 	"github.com/connectd-io/connectd/connect"
 )
@@ -142,12 +143,14 @@ func (a *Admin) GroupOffsets(ctx context.Context, group string) ([]Offset, error
 
 // SetGroupOffsets commits or removes offsets of a group that has no members.
 func (a *Admin) SetGroupOffsets(ctx context.Context, group string, offsets []Offset) error {
-	commits, removals := map[string][]kafkago.OffsetCommit{}, map[string][]int{}
+	commits, removals := map[string][]offsetcommit.RequestPartition{}, map[string][]int{}
 	for _, o := range offsets {
 		if o.Next < 0 {
 			removals[o.Topic] = append(removals[o.Topic], int(o.Partition))
 		} else {
-			commits[o.Topic] = append(commits[o.Topic], kafkago.OffsetCommit{Partition: int(o.Partition), Offset: o.Next, Metadata: o.Metadata})
+			commits[o.Topic] = append(commits[o.Topic], offsetcommit.RequestPartition{
+				PartitionIndex: o.Partition, CommittedOffset: o.Next, CommittedLeaderEpoch: -1, CommittedMetadata: o.Metadata,
+			})
 		}
 	}
 	err := a.commitOffsets(ctx, group, commits)
@@ -157,18 +160,26 @@ func (a *Admin) SetGroupOffsets(ctx context.Context, group string, offsets []Off
 	return groupFailure(err, group)
 }
 
-func (a *Admin) commitOffsets(ctx context.Context, group string, commits map[string][]kafkago.OffsetCommit) error {
+// commitOffsets bypasses the client's own call, which always names leader epoch 0.
+// A consumer takes an offset past the end of that epoch for a truncated log.
+func (a *Admin) commitOffsets(ctx context.Context, group string, commits map[string][]offsetcommit.RequestPartition) error {
 	if len(commits) == 0 {
 		return nil
 	}
-	resp, err := a.client.OffsetCommit(ctx, &kafkago.OffsetCommitRequest{GroupID: group, GenerationID: -1, Topics: commits})
+	req := &offsetcommit.Request{GroupID: group, GenerationID: -1, RetentionTimeMs: -1}
+	for topic, partitions := range commits {
+		req.Topics = append(req.Topics, offsetcommit.RequestTopic{Name: topic, Partitions: partitions})
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.client.Timeout)
+	defer cancel()
+	resp, err := a.transport.RoundTrip(ctx, a.client.Addr, req)
 	if err != nil {
 		return err
 	}
-	for topic, partitions := range resp.Topics {
-		for _, p := range partitions {
-			if p.Error != nil {
-				return fmt.Errorf("%s[%d]: %w", topic, p.Partition, p.Error)
+	for _, topic := range resp.(*offsetcommit.Response).Topics {
+		for _, p := range topic.Partitions {
+			if p.ErrorCode != 0 {
+				return fmt.Errorf("%s[%d]: %w", topic.Name, p.PartitionIndex, kafkago.Error(p.ErrorCode))
 			}
 		}
 	}

@@ -164,7 +164,7 @@ func (c *Consumer) fetchError(topic string, partition int32, err error) error {
 		c.lost.Store(true)
 		return fmt.Errorf("%w: topic %q was deleted or made anew", ErrLost, topic)
 	case truncated:
-		return fmt.Errorf("the broker lost records that were already read; set the connector's offsets, or restart the task to go on: %w", err)
+		return fmt.Errorf("the broker lost records that were already read; stop the connector, then set its offsets: %w", err)
 	case topic != "":
 		return Classify(fmt.Errorf("read %s[%d]: %w", topic, partition, err))
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration):

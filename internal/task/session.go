@@ -55,6 +55,12 @@ type session struct {
 	alive context.Context // in place of the task's: it also ends with the lease
 	force context.CancelFunc
 
+	running context.Context // likewise
+	stop    context.CancelFunc
+
+	owning context.Context // ends once no commit can follow, and the partitions may go
+	disown context.CancelFunc
+
 	active  context.Context // ends when the writer takes no more records or errands
 	retire  context.CancelFunc
 	errands chan errand
@@ -74,8 +80,10 @@ type errand func() *connect.TaskError
 
 func newSession(t *Task, lease context.Context) *session {
 	s := &session{Task: t, lease: lease, watch: &kafka.Watch{}, errands: make(chan errand)}
-	s.active, s.retire = context.WithCancel(t.running)
+	s.running, s.stop = context.WithCancel(t.running)
+	s.active, s.retire = context.WithCancel(s.running)
 	s.alive, s.force = context.WithCancel(t.alive)
+	s.owning, s.disown = context.WithCancel(s.alive)
 	return s
 }
 
@@ -83,8 +91,9 @@ func newSession(t *Task, lease context.Context) *session {
 // stop, or was paused as it opened, which an outage can make last for ever.
 func (s *session) run() (*connect.TaskError, recovery) {
 	defer s.board.sessionEnded()
-	defer s.force()
-	defer context.AfterFunc(s.lease, func() { s.retire(); s.force() })()
+	end := func() { s.stop(); s.force() }
+	defer end()
+	defer context.AfterFunc(s.lease, end)()
 	if s.opening.Store(s); s.paused.Load() {
 		s.retire()
 	}
@@ -99,6 +108,7 @@ func (s *session) run() (*connect.TaskError, recovery) {
 	if !s.inDoubt {
 		fault = s.keepFirst(fault, s.contain(connect.StageCommit, s.commit))
 	}
+	s.disown()
 	return s.keepFirst(fault, s.contain(connect.StageClose, s.close)), how
 }
 
@@ -175,6 +185,8 @@ func (s *session) readAhead(read chan<- *chunk) {
 }
 
 // ask has the writer run an errand, and waits for it. A fault ends the session.
+// A writer that is ending runs none, and the wait is then for its last commit:
+// after a rebalance that went ahead, the group would take that commit too.
 func (s *session) ask(e errand) {
 	succeeded := make(chan struct{})
 	select {
@@ -184,10 +196,10 @@ func (s *session) ask(e errand) {
 		}
 		return fault
 	}:
-	case <-s.active.Done():
+	case <-s.owning.Done():
 	}
 	select {
 	case <-succeeded:
-	case <-s.active.Done():
+	case <-s.owning.Done():
 	}
 }

@@ -160,6 +160,9 @@ func (b *board) rebuilding(fault *connect.TaskError, delay time.Duration) {
 	})
 }
 
+// resting ends a rebuild that a pause has put off.
+func (b *board) resting() { b.post(func() { b.posted.Ready = true; delete(b.waits, atRebuild) }) }
+
 func (b *board) joined(watch *kafka.Watch) { b.post(func() { b.watch, b.posted.Ready = watch, true }) }
 
 func (b *board) setReplaying(since time.Time) { b.post(func() { b.replaying = since }) }

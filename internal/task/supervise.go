@@ -96,6 +96,7 @@ func (t *Task) supervise(props map[string]string) {
 // returns false when the task stops.
 func (t *Task) awaitResume() bool {
 	for t.showPause() {
+		t.board.resting()
 		select {
 		case <-t.pauseChanged:
 		case <-t.running.Done():
@@ -131,6 +132,7 @@ func (t *Task) mayRestart(fault *connect.TaskError, how recovery) bool {
 	action := t.consult(fault, configured)
 	if action == RestartTask {
 		if t.restarts.Spend(time.Now()) {
+			t.writeDelay.Reset()
 			return true
 		}
 		t.noteBudgetSpent(fault)

@@ -48,6 +48,7 @@ type topics struct {
 	*session
 	consumer *kafka.Consumer
 	leave    func()
+	jumps    []error // the reader's, until it can tell of them
 
 	mu    sync.Mutex
 	lanes map[partition]*lane // only the writer changes it
@@ -159,10 +160,11 @@ func (in *topics) poll(ctx context.Context, c *chunk) (backlog bool, err error) 
 	defer in.consumer.Release()
 	messages := make([]connect.Message, fetches.NumRecords())
 	if len(messages) == 0 {
-		return true, cmp.Or(err, ctx.Err())
+		return true, cmp.Or(err, kafka.Classify(ctx.Err()))
 	}
 	in.env.Metrics.ObserveStage("poll", start)
 	c.grow(len(messages))
+	defer in.tellOfJumps()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
@@ -172,6 +174,9 @@ func (in *topics) poll(ctx context.Context, c *chunk) (backlog bool, err error) 
 				continue
 			}
 			if c.end = in.fault(atConsume, l.stored.checkTopic(topic.Topic, topic.TopicID)); c.end != nil {
+				return
+			}
+			if c.end = in.fault(atConsume, in.checkRange(l, &p)); c.end != nil {
 				return
 			}
 			if l.first < 0 {

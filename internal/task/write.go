@@ -107,7 +107,8 @@ func (s *session) writeNext() *connect.TaskError {
 	b, uncommitted := s.gather(), s.producer.Uncommitted()
 	err := s.write(b)
 	// A failed write that added to the transaction may not have told of all that it added.
-	s.inDoubt = s.producer.Aborted() != nil || err != nil && !isFatalRefusal(err) && s.producer.Uncommitted() > uncommitted
+	s.inDoubt = s.producer.Aborted() != nil || errors.Is(err, connect.ErrFenced) ||
+		err != nil && !isFatalRefusal(err) && s.producer.Uncommitted() > uncommitted
 	if s.inDoubt || err != nil && s.store != nil {
 		return s.loseEpoch(cmp.Or(err, s.producer.Aborted()))
 	}
