@@ -6,7 +6,6 @@ package kafka
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -102,9 +101,7 @@ func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 		if i == 0 || r.Topic != from {
 			from, to = r.Topic, strings.ReplaceAll(s.config.Topic, topicPlaceholder, r.Topic)
 		}
-		if r.Topic = to; s.config.Brokers == "" && r.Consumed != nil && to == r.Consumed.Topic {
-			return fmt.Errorf("topic %q would be written back to itself without end; set kafka.topic to another name", to)
-		}
+		r.Topic = to
 	}
 	out := connect.Batch{Records: s.renamed, StopOnReject: batch.StopOnReject}
 	err := s.Sink.Write(ctx, &out)

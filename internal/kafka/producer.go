@@ -46,6 +46,9 @@ func NewProducer(s Settings, watch *Watch) *Producer {
 	return &Producer{settings: s, watch: watch, topics: map[string]*topicLimits{}}
 }
 
+// Brokers returns the producer's bootstrap.servers.
+func (p *Producer) Brokers() []string { return p.settings.Brokers }
+
 var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
@@ -85,29 +84,10 @@ func (e *errorSink) openKafka(client map[string]string) (connect.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	o, clientID := &output{codec: c}, e.clientID("error-sink")
+	o, clientID := &output{codec: c, input: e.plan}, e.clientID("error-sink")
 	if len(client) > 0 {
 		return o, o.connectTo(client, clientID)
 	}
 	o.producer, o.ownsProducer = kafka.NewProducer(e.plan.ProducerClient.Named(clientID), e.watch), true
-	return letterOutput{o, e.plan.Reads}, nil
-}
-
-// A letterOutput keeps letters out of the topics that the connector reads.
-type letterOutput struct {
-	*output
-	reads func(topic string) bool
-}
-
-func (o letterOutput) Write(ctx context.Context, batch *connect.Batch) error {
-	topics := make([]string, len(batch.Records))
-	for i := range topics {
-		topics[i] = batch.Records[i].Topic
-	}
-	for _, topic := range slices.Compact(topics) {
-		if o.reads(topic) {
-			return fmt.Errorf("topic %q is one that this connector reads, so each letter would come back; choose another", topic)
-		}
-	}
-	return o.output.Write(ctx, batch)
+	return o, nil
 }

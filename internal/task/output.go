@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,6 +18,7 @@ type output struct {
 	producer     *kafka.Producer
 	ownsProducer bool
 	codec        codec
+	input        *plan.Plan // whose topics are not to be written; nil when they were checked with the config
 
 	// These parts keep their consumed bytes, since nothing can have changed them.
 	keepKey, keepValue, keepHeaders bool
@@ -39,7 +41,7 @@ func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
 		return nil, err
 	}
 	o := &output{
-		producer: s.producer, codec: c,
+		producer: s.producer, codec: c, input: s.plan,
 		keepKey: unchanged && named.Key.IsZero(), keepValue: unchanged && named.Value.IsZero(), keepHeaders: unchanged && named.Header.IsZero(),
 	}
 	if s.producesOutput = true; len(client) == 0 {
@@ -59,6 +61,9 @@ func (o *output) connectTo(client map[string]string, clientID string) error {
 }
 
 func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
+	if err := o.refuseLoop(batch.Records); err != nil {
+		return err
+	}
 	outgoing, indexes := make([]kafka.Outgoing, 0, len(batch.Records)), make([]int, 0, len(batch.Records))
 	for i := range batch.Records {
 		record, err := o.encode(ctx, &batch.Records[i])
@@ -89,6 +94,22 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 		}
 	}
 	return atProduce.mark(err)
+}
+
+// refuseLoop keeps records out of the topics that the connector reads.
+func (o *output) refuseLoop(records []connect.Record) error {
+	if o.input == nil || !slices.Equal(o.producer.Brokers(), o.input.ConsumerClient.Brokers) {
+		return nil
+	}
+	checked := map[string]bool{}
+	for i := range records {
+		topic := records[i].Topic
+		if !checked[topic] && o.input.Reads(topic) {
+			return fmt.Errorf("topic %q is one that this connector reads, so each record would come back without end; write to another", topic)
+		}
+		checked[topic] = true
+	}
+	return nil
 }
 
 // encode returns a [sitedError] when it fails.

@@ -1,12 +1,18 @@
 package task_test
 
 import (
+	"context"
 	"fmt"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/connecttest"
+	kafkasink "github.com/connectd-io/connectd/connectors/kafka"
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -57,6 +63,42 @@ func TestKafkaSinkWritesToAnotherCluster(t *testing.T) {
 func TestKafkaSinkRefusesToFeedItself(t *testing.T) {
 	r := newRig(t)
 	r.send(row(0, ""))
-	r.awaitFailure(r.start(props{"connector.class": "KafkaSink"}), "back to itself", "kafka.topic")
+	r.awaitFailure(r.start(props{"connector.class": "KafkaSink"}), "come back")
 	r.await(r.name, 1)
+}
+
+func TestKafkaSinkWritesToNoTopicThatItsPatternMatches(t *testing.T) {
+	r := newRig(t)
+	r.send(row(0, ""))
+	running := r.start(props{"connector.class": "KafkaSink", "kafka.topic": "${topic}-out", "topics": "", "topics.regex": r.name + "(-out)*"})
+	outcome := r.awaitStatus(running, "an outcome", func(s task.Status) bool { return s.State == "FAILED" || s.Counts.Written > 0 })
+	r.mustMention("the trace", outcome.Trace, r.out(), "come back")
+}
+
+// The sink writes through the runtime, so an idle task lends it its OpenKafka.
+func TestKafkaSinkConforms(t *testing.T) {
+	lent := make(chan connect.Task, 1)
+	r := newRig(t, connect.SinkPlugin("Lender", func(_ context.Context, _ struct{}, task connect.Task) (connect.Sink, error) {
+		lent <- task
+		return &archive{}, nil
+	}))
+	r.start(props{"connector.class": "Lender"})
+	openKafka := (<-lent).OpenKafka
+	connecttest.Sink(t, kafkasink.Sink(), func(t *testing.T) connecttest.Destination {
+		topic := testenv.Name(t, "conformance")
+		testenv.CreateTopic(t, r.brokers, topic, 1, props{"max.message.bytes": "2000"})
+		return connecttest.Destination{
+			Config: props{"kafka.topic": topic, "kafka.bootstrap.servers": r.brokers},
+			Task:   connect.Task{OpenKafka: openKafka},
+			Good:   func(id int) connect.Record { return connect.Record{Value: connect.Int64(int64(id))} },
+			Bad:    func(int) connect.Record { return connect.Record{Value: connect.String(strings.Repeat("x", 3000))} },
+			Written: func() (ids []int) {
+				for _, value := range values(testenv.ReadAll(t, r.brokers, topic)) {
+					id, _ := strconv.Atoi(value)
+					ids = append(ids, id)
+				}
+				return ids
+			},
+		}
+	})
 }
