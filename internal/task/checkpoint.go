@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
@@ -23,6 +24,9 @@ type checkpointState struct {
 	Format     int         `json:"format"`
 	TopicID    string      `json:"topic_id,omitempty"`
 	Rejections []rejection `json:"rejections,omitempty"` // those that Kafka's commit is not known to have passed
+
+	// Receipt names the dead letters that were last replayed, until Kafka is known to have it.
+	Receipt json.RawMessage `json:"receipt,omitempty"`
 }
 
 type rejection struct {
@@ -38,6 +42,8 @@ type storedLane struct {
 	claimedFailures map[int64]*reporter.Failure
 
 	topicID string // set by the reader before it hands over the lane's first record
+
+	receipt atomic.Pointer[json.RawMessage]
 
 	// The writer's.
 	next       int64
@@ -85,6 +91,7 @@ func readCheckpoint(stored connect.Checkpoint, committed kafka.Offset) (*storedL
 		claimedNext: stored.Next, claimedFailures: map[int64]*reporter.Failure{},
 		topicID: state.TopicID, next: stored.Next, rejections: state.Rejections,
 	}
+	l.receipt.Store(&state.Receipt)
 	l.forgetBefore(committed.Next)
 	for _, r := range l.rejections {
 		l.claimedFailures[r.Offset] = r.Failure
@@ -184,8 +191,22 @@ func (s *session) checkpoints() []connect.Checkpoint {
 	}
 	checkpoints := make([]connect.Checkpoint, len(moved))
 	for i, l := range moved {
-		state, _ := json.Marshal(checkpointState{checkpointFormat, l.stored.topicID, l.stored.rejections}) // strings, numbers and a current time
-		checkpoints[i] = connect.Checkpoint{Topic: l.topic, Partition: l.number, Next: l.stored.next, State: state}
+		checkpoints[i] = l.checkpoint(l.stored.pendingReceipt())
 	}
 	return checkpoints
+}
+
+func (l *lane) checkpoint(receipt []byte) connect.Checkpoint {
+	state, _ := json.Marshal(checkpointState{checkpointFormat, l.stored.topicID, l.stored.rejections, receipt}) // strings, numbers, a current time and JSON
+	return connect.Checkpoint{Topic: l.topic, Partition: l.number, Next: l.stored.next, State: state}
+}
+
+func (l *storedLane) pendingReceipt() []byte {
+	if l == nil {
+		return nil
+	}
+	if receipt := l.receipt.Load(); receipt != nil {
+		return *receipt
+	}
+	return nil
 }

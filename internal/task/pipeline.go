@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/plan"
 	"github.com/connectd-io/connectd/internal/retry"
 	"github.com/connectd-io/connectd/reporter"
 )
@@ -34,19 +35,25 @@ func openPipeline(s *session) (*pipeline, error) {
 			return nil, err
 		}
 	}
-	for _, planned := range s.plan.Steps {
+	var err error
+	p.steps, err = openSteps(s.active, s.plan)
+	return p, err
+}
+
+func openSteps(ctx context.Context, p *plan.Plan) (steps []step, _ error) {
+	for _, planned := range p.Steps {
 		opened := step{name: planned.Name, negate: planned.Negate, at: siteOf(connect.StageTransform, planned.Transform, "apply")}
 		var err error
-		opened.transform, err = connect.Open[connect.Transform](s.active, planned.Transform.Plugin, planned.Transform.Props, connect.Task{})
+		opened.transform, err = connect.Open[connect.Transform](ctx, planned.Transform.Plugin, planned.Transform.Props, connect.Task{})
 		if err == nil && !planned.Predicate.IsZero() {
-			opened.predicate, err = connect.Open[connect.Predicate](s.active, planned.Predicate.Plugin, planned.Predicate.Props, connect.Task{})
+			opened.predicate, err = connect.Open[connect.Predicate](ctx, planned.Predicate.Plugin, planned.Predicate.Props, connect.Task{})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("transform %s: %w", planned.Name, err)
 		}
-		p.steps = append(p.steps, opened)
+		steps = append(steps, opened)
 	}
-	return p, nil
+	return steps, nil
 }
 
 // process leaves each pending record of c ready for the sink, filtered or failed.

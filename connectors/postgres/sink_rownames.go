@@ -1,0 +1,137 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+var _ connect.RowNamer = (*sink)(nil)
+
+// Rows works in a transaction that it rolls back, so that a table which
+// auto.create has yet to make gives the same names as it will once it exists.
+func (s *sink) Rows(ctx context.Context, records []connect.Record) ([]connect.Row, error) {
+	rows := make([]connect.Row, len(records))
+	if !s.config.findsRows() || s.config.KeyMode == keyKafka {
+		return rows, nil
+	}
+	if err := s.begin(ctx); err != nil {
+		return nil, err
+	}
+	w := &write{sink: s, used: map[string]*target{}}
+	for i := range records {
+		var err error
+		if rows[i], err = w.nameRow(ctx, &records[i]); err != nil {
+			return nil, s.abandonOn(err)
+		}
+	}
+	return rows, s.finish(ctx, false)
+}
+
+func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Row, error) {
+	ch, why := w.config.changeOf(record)
+	if why != nil {
+		return connect.Row{Err: why.in(record.Topic, "")}, nil
+	}
+	t := w.targets[record.Topic]
+	if t == nil {
+		tbl, rejection, err := w.findOrCreate(ctx, record.Topic, ch)
+		switch {
+		case err != nil:
+			return connect.Row{}, err
+		case rejection != nil:
+			return connect.Row{Err: rejection}, nil
+		case tbl == nil:
+			return connect.Row{Err: fmt.Errorf("topic %q has no table to delete from", record.Topic)}, nil
+		}
+		if t, err = w.adopt(tbl, ch); err != nil {
+			return connect.Row{}, err
+		}
+		w.targets[record.Topic] = t
+	}
+	return t.nameOf(ch), nil
+}
+
+// nameOf converts the key alone, since any other value may be what was refused.
+func (t *target) nameOf(ch change) connect.Row {
+	named := connect.Row{Table: t.Name, Deleted: ch.delete}
+	keyOnly := change{delete: ch.delete, key: ch.key}
+	for i, f := range ch.fields {
+		switch c := t.columnAt(i, f.Name); {
+		case slices.Contains(t.key, c):
+			keyOnly.fields = append(keyOnly.fields, f)
+		case !t.config.whitelisted(f.Name):
+		case c != nil && !c.Generated:
+			named.Fields = append(named.Fields, c.Name)
+		case c == nil && (t.config.Evolve || !f.Value.IsNull() && t.config.Unknown != "ignore"):
+			named.Fields = append(named.Fields, t.config.fold(f.Name))
+		}
+	}
+	r, _, rejection := t.rowOf(keyOnly)
+	if rejection != nil {
+		return connect.Row{Table: t.Name, Err: rejection}
+	}
+	for _, c := range t.key {
+		text, known := oneSpelling(c, r.cell(c).text, t.config.Zone.location)
+		if !known {
+			return connect.Row{Table: t.Name, Err: fmt.Errorf("only the server can tell which values of key column %s of %s are equal", c.quoted, t.Name)}
+		}
+		if named.Key = append(named.Key, text); !ch.delete {
+			named.Fields = append(named.Fields, c.Name)
+		}
+	}
+	return named
+}
+
+// oneSpelling returns the same text for all cells that the column holds equal.
+func oneSpelling(c *column, text string, zone *time.Location) (_ string, known bool) {
+	switch oid := c.base.OID; {
+	case !hasManySpellings(c), c.base.Kind == "e":
+		return text, true
+	case oid == pgtype.BPCharOID:
+		return strings.TrimRight(text, " "), c.Collation == ""
+	case oid == pgtype.NumericOID:
+		return spellNumeric(text, c.base.Modifier)
+	case oid == pgtype.DateOID, oid == pgtype.TimestampOID, oid == pgtype.TimestamptzOID:
+		return spellInstant(text, c.base, zone)
+	}
+	return "", false
+}
+
+func spellNumeric(text string, modifier int) (_ string, known bool) {
+	n, known := new(big.Rat).SetString(text)
+	if known && modifier > 0 {
+		precision, scale := (modifier-modifierHeader)>>16, (modifier-modifierHeader)&0xFFFF
+		if scale > precision { // negative, as PostgreSQL 15 allows
+			return "", false
+		}
+		n, known = n.SetString(n.FloatString(scale)) // both round a half away from zero
+	}
+	if !known {
+		return "", false
+	}
+	digits, _ := n.FloatPrec()
+	return n.FloatString(digits), true
+}
+
+func spellInstant(text string, t *dataType, zone *time.Location) (_ string, known bool) {
+	at, zoned, known := parseISO(text)
+	if t.OID == pgtype.DateOID {
+		return at.Format(time.DateOnly), known
+	}
+	if !zoned && t.OID == pgtype.TimestamptzOID {
+		at = time.Date(at.Year(), at.Month(), at.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(), zone)
+	}
+	step := time.Microsecond
+	for digits := 6; t.Modifier >= 0 && digits > t.Modifier; digits-- {
+		step *= 10
+	}
+	return at.UTC().Round(step).Format(time.RFC3339Nano), known
+}
