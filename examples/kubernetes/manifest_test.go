@@ -41,11 +41,17 @@ func TestTheManifestsWorkerStartsWithNoWarningAndKnowsItsUsers(t *testing.T) {
 	if strings.Contains(w.Log.String(), "Worker config") {
 		t.Error("the config has a warning")
 	}
-	for login, want := range map[string]int{"": 1, "--token-file=" + secrets + "/users/monitor-token": 0, "--user=admin --password-file=" + secrets + "/users/admin-password": 0} {
+	t.Setenv("CONNECTD_CA_FILE", secrets+"/tls/ca.crt")
+	for _, tt := range []struct {
+		user, password, token string
+		want                  int
+	}{{"", "", "", 1}, {"", "", "monitor's", 0}, {"admin", "admin's", "", 0}} {
+		t.Setenv("CONNECTD_USER", tt.user)
+		t.Setenv("CONNECTD_PASSWORD", tt.password)
+		t.Setenv("CONNECTD_TOKEN", tt.token)
 		var out strings.Builder
-		args := append([]string{"status", "--url", w.URL(), "--ca-file", secrets + "/tls/ca.crt"}, strings.Fields(login)...)
-		if code := cli.Execute(t.Context(), nil, args, &out, &out); code != want {
-			t.Errorf("status %s: exit code = %d, want %d: %s", login, code, want, &out)
+		if code := cli.Execute(t.Context(), nil, []string{"status", "--url", w.URL()}, &out, &out); code != tt.want {
+			t.Errorf("status with %+v: exit code = %d: %s", tt, code, &out)
 		}
 	}
 }

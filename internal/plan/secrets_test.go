@@ -1,0 +1,69 @@
+package plan_test
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter"
+	"github.com/connectd-io/connectd/internal/plan"
+)
+
+// A pin is a secret that only its declaration gives away.
+type pinConfig struct {
+	Pin  connect.Secret `key:"pin"`
+	Size int            `key:"size"`
+}
+
+func (c pinConfig) Check(context.Context) []connect.Problem {
+	return []connect.Problem{{Key: "pin", Message: "the server refused " + string(c.Pin)}}
+}
+
+func pinCatalog(t *testing.T) *plan.Catalog {
+	t.Helper()
+	c, problems := plan.NewCatalog(append(converter.All(),
+		connect.SinkPlugin("PinSink", func(context.Context, pinConfig, connect.Task) (connect.Sink, error) { return nil, nil }),
+		connect.ConverterPlugin("PinConverter", func(pinConfig) (connect.Converter, error) { return nil, nil }),
+		connect.TransformPlugin("PinTransform", func(pinConfig) (connect.Transform, error) { return nil, nil }),
+	), props{"config.providers": "env", "config.providers.env.param.allowlist.pattern": "TEST_.*"})
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	return c
+}
+
+func TestADeclaredSecretIsMaskedUnderEveryPrefix(t *testing.T) {
+	config := props{
+		"connector.class": "PinSink", "errors.sink.connector.class": "PinSink", "transforms.a.type": "PinTransform",
+		"value.converter": "PinConverter", "errors.sink.output.key.converter": "PinConverter", "size": "7", "other.pin": "shown",
+	}
+	want := maps.Clone(config)
+	for _, key := range []string{"pin", "errors.sink.pin", "transforms.a.pin", "value.converter.pin", "errors.sink.output.key.converter.pin", "producer.override.ssl.keystore.key"} {
+		config[key], want[key] = "canary", "[hidden]"
+	}
+	if got := pinCatalog(t).Mask(config); !maps.Equal(got, want) {
+		t.Errorf("masked = %v, want %v", got, want)
+	}
+}
+
+func TestPlaceholdersAreResolvedForPlansAndKeptForStorage(t *testing.T) {
+	t.Setenv("TEST_PIN", "canary")
+	t.Setenv("TEST_TASKS", "2")
+	c, config := pinCatalog(t), props{"name": "a", "connector.class": "PinSink", "topics": "t", "pin": "${env:TEST_PIN}", "tasks.max": "${env:TEST_TASKS}"}
+	if p, err := c.Plan(config); err != nil || p.Connector.Props["pin"] != "canary" {
+		t.Errorf("Plan = %v, %v; want the value filled in", p, err)
+	}
+	if tasks, err := c.TaskConfigs(config); !slices.EqualFunc(tasks, []props{config, config}, maps.Equal) {
+		t.Errorf("task configs = %v, %v; want two with the placeholders", tasks, err)
+	}
+	if got := c.Check(t.Context(), config).Problems; len(got) != 1 || got[0].Message != "the server refused [hidden]" {
+		t.Errorf("problems = %v, want the refusal without the value", got)
+	}
+	config["size"] = "${env:TEST_UNSET}"
+	if got := c.Check(t.Context(), config).Problems; len(got) != 1 || !strings.Contains(got[0].String(), "size: ${env:TEST_UNSET} is not set") {
+		t.Errorf("problems = %v, want only that of the placeholder", got)
+	}
+}
