@@ -37,7 +37,8 @@ type settings struct {
 	StatusReplication int               `key:"status.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, likewise."`
 	StatusPartitions  int               `key:"status.storage.partitions" default:"5" min:"-1" max:"100000" doc:"Its partitions, likewise."`
 	StatusSettings    map[string]string `key:"status.storage.<setting>" doc:"A topic setting for it, if it is created."`
-	CreateTopics      bool              `key:"internal.topics.automatic.creation.enable" default:"true" doc:"Creates those three topics when they are missing."`
+	JobTopic          string            `key:"dlq.storage.topic" doc:"The topic of dead-letter replays and discards; GROUP-dlq-jobs unless set. The first job creates it, with the replicas of the config topic."`
+	CreateTopics      bool              `key:"internal.topics.automatic.creation.enable" default:"true" doc:"Creates those topics when they are missing."`
 
 	Listeners      []string `key:"listeners" default:"http://127.0.0.1:8083" doc:"Where the REST API listens, as http://host:port or https://host:port. An empty host is every interface, and port 0 a free port."`
 	AdvertisedHost string   `key:"rest.advertised.host.name" doc:"The host in this worker's id; the first listener's unless set."`
@@ -85,6 +86,9 @@ func (s settings) Validate() []connect.Problem {
 	}
 	if c, o, t := s.configs().Name, s.offsets().Name, s.statuses().Name; c == o || c == t || o == t {
 		refuse("config.storage.topic", "must differ from offset.storage.topic and status.storage.topic, and they from each other")
+	}
+	if slices.Contains([]string{s.configs().Name, s.offsets().Name, s.statuses().Name}, s.jobs().Name) {
+		refuse("dlq.storage.topic", "must differ from the worker's other topics")
 	}
 	for key, partitions := range map[string]int{"offset.storage.partitions": s.OffsetPartitions, "status.storage.partitions": s.StatusPartitions} {
 		if partitions == 0 {

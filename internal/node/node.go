@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/dlq"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/metrics"
 	"github.com/connectd-io/connectd/internal/plan"
@@ -53,6 +54,7 @@ type Node struct {
 	log      *slog.Logger
 	level    *logLevel
 	store    *store.Store
+	letters  *dlq.Service
 	cluster  membership
 	health   health
 	env      task.Env
@@ -93,6 +95,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	n.level.skip(n.store.Configs.LogLevel(rootLogger))
 	n.loops.Go(n.follow)
 	n.loops.Go(n.watchKafka)
+	n.loops.Go(func() { n.letters.Run(n.life) })
 	n.loops.Go(func() { n.watchSecrets(c.Props) })
 	n.loops.Go(n.publisher.run)
 	n.health.start()
@@ -115,12 +118,17 @@ func wire(c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n.letters, err = n.newLetters(); err != nil {
+		n.store.Close()
+		return nil, err
+	}
 	n.access.Store(guard)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.supervisors, n.publisher = newSupervisors(n), newPublisher(n)
 	n.env = task.Env{
 		Catalog: catalog, Cluster: s.Group, Offsets: n.store.Offsets, Metrics: metrics.New(), Log: c.Log, Hooks: c.Hooks,
 		TopicUsed: n.publisher.topicUsed,
+		Attend:    n.letters.Attend,
 		Shutdown:  func(cause *connect.TaskError) { n.end(n.redactor(cause.Connector).Error(cause)) },
 		Lease:     func(id task.ID) (context.Context, <-chan struct{}) { return n.cluster.lease(id) },
 	}
@@ -195,6 +203,7 @@ func (n *Node) release() {
 	for _, l := range n.listeners {
 		l.Close()
 	}
+	n.letters.Close()
 	n.store.Close()
 }
 

@@ -65,22 +65,26 @@ func (a api) AlterOffsets(ctx context.Context, name string, positions []connect.
 }
 
 func (a api) alter(ctx context.Context, c store.Connector, positions []connect.Position) error {
-	switch role, reset := a.roleOf(c), len(positions) == 0; {
+	role, reset := a.roleOf(c), len(positions) == 0
+	if role != "source" && role != "sink" {
+		return unknownPlugin(c.Name)
+	}
+	var offsets []task.SinkOffset
+	for i := 0; i < len(positions) && role == "sink"; i++ {
+		offset, problem := sinkOffset(positions[i])
+		if offsets = append(offsets, offset); problem != "" {
+			return refusal(http.StatusBadRequest, "offsets[%d]: a sink's %s", i, problem)
+		}
+	}
+	switch err := a.letters.NoteReset(ctx, c.Config); {
+	case err != nil:
+		return err
 	case role == "source" && reset:
 		return a.store.Offsets.Reset(ctx, c.Name)
 	case role == "source":
 		return a.store.Offsets.Alter(ctx, c.Name, positions)
-	case role != "sink":
-		return unknownPlugin(c.Name)
 	case reset:
 		return task.ResetSinkOffsets(ctx, a.env, c.Config)
-	}
-	offsets := make([]task.SinkOffset, len(positions))
-	for i, p := range positions {
-		var problem string
-		if offsets[i], problem = sinkOffset(p); problem != "" {
-			return refusal(http.StatusBadRequest, "offsets[%d]: a sink's %s", i, problem)
-		}
 	}
 	return task.AlterSinkOffsets(ctx, a.env, c.Config, offsets)
 }

@@ -29,6 +29,7 @@ func (n *Node) serve(version string) error {
 		Log:     n.log,
 		Metrics: promhttp.HandlerFor(n.env.Metrics, promhttp.HandlerOpts{}),
 		Tasks:   http.HandlerFunc(n.serveTasks),
+		DLQ:     n.letters,
 		Access:  func() rest.Access { return n.access.Load().Access },
 	})
 	for _, l := range n.listeners {

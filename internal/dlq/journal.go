@@ -1,0 +1,188 @@
+package dlq
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
+)
+
+// maxEventBytes leaves room for framing under the client's and a default broker's limit.
+const maxEventBytes = 990_000
+
+// A journal is the jobs topic: the one channel between the worker that takes a
+// request and the tasks that do the work. It is safe for concurrent use.
+type journal struct {
+	config  Config
+	reader  *reader
+	reading *semaphore.Weighted
+
+	mu      sync.RWMutex
+	topicID [16]byte
+	exists  bool
+	next    int64
+	ledgers map[string]*ledger
+	changed chan struct{} // closed and replaced at each new event
+}
+
+func newJournal(c Config) (*journal, error) {
+	// An event that arrives twice counts once, so the writer needs no idempotence, nor the right to it.
+	r, err := newReader(c.Catalog.Kafka(), true, kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	return &journal{config: c, reader: r, reading: semaphore.NewWeighted(1), ledgers: map[string]*ledger{}, changed: make(chan struct{})}, err
+}
+
+// catchUp treats a missing topic as an empty one.
+func (j *journal) catchUp(ctx context.Context, how depth) error {
+	t, err := j.reader.open(ctx, j.config.Topic.Name)
+	if errors.Is(err, errNoTopic) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	ends, err := t.offsets(ctx, atEnd, bool(how))
+	if err != nil {
+		return err
+	}
+	if err := j.reading.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer j.reading.Release(1)
+	j.mu.Lock()
+	if j.exists = true; j.topicID != t.id {
+		j.topicID, j.next, j.ledgers = t.id, 0, map[string]*ledger{}
+	}
+	j.mu.Unlock()
+	return t.scan(ctx, 0, j.next, ends[0], j.take)
+}
+
+// take stops for good at a record that it cannot read: it may say that a letter was written.
+func (j *journal) take(s stretch) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, r := range s.records {
+		if r.Attrs.IsControl() || r.Value == nil {
+			continue
+		}
+		var e event
+		if err := json.Unmarshal(r.Value, &e); e.Format > journalFormat {
+			return fmt.Errorf("offset %d of topic %q has format %d, which a later connectd wrote; run that version", r.Offset, r.Topic, e.Format)
+		} else if err != nil || e.Format != journalFormat {
+			return fmt.Errorf("offset %d of topic %q is not a record of a dead-letter job; set dlq.storage.topic to a topic of its own", r.Offset, r.Topic)
+		}
+		if j.ledgers[e.Connector] == nil {
+			j.ledgers[e.Connector] = &ledger{marks: map[uint64]mark{}, edited: map[uint64]change{}, keys: map[string]bool{}}
+		}
+		j.ledgers[e.Connector].apply(&e)
+	}
+	j.next = s.next
+	close(j.changed)
+	j.changed = make(chan struct{})
+	return nil
+}
+
+// read calls f with a connector's ledger, which it must not keep or change.
+func (j *journal) read(connector string, f func(*ledger)) {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	if l := j.ledgers[connector]; l != nil {
+		f(l)
+	} else {
+		f(&ledger{})
+	}
+}
+
+func (j *journal) changes() <-chan struct{} {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.changed
+}
+
+func (j *journal) inUse() bool {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.exists
+}
+
+// append stores an event and reads it back.
+func (j *journal) append(ctx context.Context, e event) error {
+	r := e.record(j.config.Topic.Name)
+	if len(r.Value) > maxEventBytes {
+		return &refusal{http.StatusRequestEntityTooLarge, "The job does not fit in a Kafka record; give it fewer ids or edits"}
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	// A request in flight outlasts its context.
+	sent := make(chan error, 1)
+	j.reader.Produce(ctx, r, func(_ *kgo.Record, err error) { sent <- err })
+	var err error
+	select {
+	case err = <-sent:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return kafka.Classify(fmt.Errorf("write to topic %q: %w", r.Topic, err))
+	}
+	return j.catchUp(ctx, toEnd)
+}
+
+// ensure appends an event unless the topic has it.
+func (j *journal) ensure(ctx context.Context, e event) error {
+	if err := j.catchUp(ctx, toEnd); err != nil {
+		return err
+	}
+	var known bool
+	if j.read(e.Connector, func(l *ledger) { known = l.keys[e.Key] }); known {
+		return nil
+	}
+	return j.append(ctx, e)
+}
+
+// prepare creates the topic before the first job, and refuses one that would forget.
+func (j *journal) prepare(ctx context.Context) error {
+	admin, topic := kafka.NewAdmin(j.config.Catalog.Kafka()), j.config.Topic
+	defer admin.Close()
+	if !j.inUse() {
+		if err := j.create(ctx, admin, topic); err != nil {
+			return err
+		}
+	}
+	return hiccup.Do(ctx, func() error {
+		settings, err := admin.TopicSettings(ctx, topic.Name, "cleanup.policy")
+		switch policy := settings["cleanup.policy"]; {
+		case err != nil && connect.Classify(err).Type == connect.ErrorAuth:
+			return nil // as with the other internal topics, this right is optional
+		case err == nil && policy != "compact":
+			return fmt.Errorf("topic %q has cleanup.policy=%s, so Kafka would forget which letters were replayed; set cleanup.policy=compact on it", topic.Name, policy)
+		}
+		return err
+	}, nil)
+}
+
+const preferredReplicas = 3
+
+func (j *journal) create(ctx context.Context, admin *kafka.Admin, topic kafka.Topic) error {
+	if !j.config.CreateTopic {
+		return fmt.Errorf("topic %q does not exist; create it with one partition and cleanup.policy=compact, or set internal.topics.automatic.creation.enable=true", topic.Name)
+	}
+	if topic.ReplicationFactor == 0 {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{} // nil asks for every topic
+		cluster, err := request.RequestWith(ctx, j.reader)
+		if err != nil {
+			return kafka.Classify(fmt.Errorf("reach Kafka: %w", err))
+		}
+		topic.ReplicationFactor = min(preferredReplicas, len(cluster.Brokers))
+	}
+	topic.Partitions, topic.Settings = 1, map[string]string{"cleanup.policy": "compact"}
+	return admin.EnsureTopic(ctx, topic)
+}

@@ -1,0 +1,211 @@
+package dlq
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// These are the shapes of the REST API; rest/openapi.json explains their fields.
+
+// The states of a letter.
+const (
+	stateOpen       = "open"
+	stateHeld       = "held"
+	stateReplayed   = "replayed"
+	stateSuperseded = "superseded"
+	stateDiscarded  = "discarded"
+	statePassed     = "passed"
+)
+
+// Counts are letters by state.
+type Counts struct {
+	Open       int `json:"open"`
+	Held       int `json:"held"`
+	Replayed   int `json:"replayed"`
+	Superseded int `json:"superseded"`
+	Discarded  int `json:"discarded"`
+	Passed     int `json:"passed"`
+}
+
+func (c *Counts) add(state string) {
+	switch state {
+	case stateOpen:
+		c.Open++
+	case stateHeld:
+		c.Held++
+	case stateReplayed:
+		c.Replayed++
+	case stateSuperseded:
+		c.Superseded++
+	case stateDiscarded:
+		c.Discarded++
+	case statePassed:
+		c.Passed++
+	}
+}
+
+// A Summary is a connector's letters by cause.
+type Summary struct {
+	Connector    string  `json:"connector"`
+	Topic        string  `json:"topic"`
+	Counts       Counts  `json:"counts"`
+	Causes       []Cause `json:"causes"`
+	Read         int64   `json:"read"`
+	Unread       int64   `json:"unread"`
+	Unattributed int     `json:"unattributed"`
+	Job          *Job    `json:"job,omitempty"`
+}
+
+// A Cause is one line of a [Summary].
+type Cause struct {
+	ID        string    `json:"id"`
+	Class     string    `json:"class"`
+	Code      string    `json:"code"`
+	Field     string    `json:"field"`
+	Message   string    `json:"message"`
+	Counts    Counts    `json:"counts"`
+	FirstSeen time.Time `json:"first_seen"`
+	LastSeen  time.Time `json:"last_seen"`
+}
+
+// A Page is some letters, and where the next page starts.
+type Page struct {
+	Letters []Letter `json:"letters"`
+	Next    string   `json:"next,omitempty"`
+}
+
+// A Letter is all of a dead letter that holds no payload.
+type Letter struct {
+	ID           string    `json:"id"`
+	State        string    `json:"state"`
+	Cause        string    `json:"cause"`
+	Class        string    `json:"class"`
+	Stage        string    `json:"stage"`
+	Code         string    `json:"code"`
+	Field        string    `json:"field"`
+	Message      string    `json:"message"`
+	Time         time.Time `json:"time"`
+	Attempts     int       `json:"attempts"`
+	Topic        string    `json:"topic"`
+	Partition    *int32    `json:"partition,omitempty"`
+	Offset       *int64    `json:"offset,omitempty"`
+	Position     string    `json:"position,omitempty"`
+	ValueSize    int       `json:"value_size"`
+	ValueOmitted bool      `json:"value_omitted"`
+	Note         string    `json:"note,omitempty"`
+	Job          string    `json:"job,omitempty"`
+}
+
+// A Shown is a letter with its payload.
+type Shown struct {
+	Letter  Letter        `json:"letter"`
+	Key     Payload       `json:"key"`
+	Value   Payload       `json:"value"`
+	Headers []ShownHeader `json:"headers"`
+	Trace   string        `json:"trace"`
+}
+
+// A ShownHeader is one of a record's own headers.
+type ShownHeader struct {
+	Name  string  `json:"name"`
+	Value Payload `json:"value"`
+}
+
+// A Payload is a key, a value or a header's value, for people to read.
+type Payload struct {
+	Format string `json:"format"`
+	Text   string `json:"text"`
+	Size   int    `json:"size"`
+}
+
+// An Exported is one line of an export. In an edit, a part that is absent stays as it is.
+type Exported struct {
+	ID        string `json:"id"`
+	State     string `json:"state,omitempty"`
+	Cause     string `json:"cause,omitempty"`
+	Topic     string `json:"topic,omitempty"`
+	Partition *int32 `json:"partition,omitempty"`
+	Offset    *int64 `json:"offset,omitempty"`
+	Timestamp *int64 `json:"timestamp,omitempty"`
+
+	Key         json.RawMessage `json:"key,omitempty"`
+	KeyBase64   []byte          `json:"key_base64,omitempty"`
+	Value       json.RawMessage `json:"value,omitempty"`
+	ValueBase64 []byte          `json:"value_base64,omitempty"`
+
+	Headers      []ExportedHeader `json:"headers,omitzero"`
+	ErrorHeaders []ExportedHeader `json:"error_headers,omitempty"`
+}
+
+// An ExportedHeader is one header of an [Exported].
+type ExportedHeader struct {
+	Name        json.RawMessage `json:"name,omitempty"`
+	NameBase64  []byte          `json:"name_base64,omitempty"`
+	Value       json.RawMessage `json:"value,omitempty"`
+	ValueBase64 []byte          `json:"value_base64,omitempty"`
+}
+
+// A Request asks for a replay or a discard.
+type Request struct {
+	Cause  string     `json:"cause,omitempty"`
+	Class  string     `json:"class,omitempty"`
+	Since  string     `json:"since,omitempty"`
+	IDs    []string   `json:"ids,omitempty"`
+	All    bool       `json:"all,omitempty"`
+	Edits  []Exported `json:"edits,omitempty"`
+	DryRun bool       `json:"dry_run,omitempty"`
+	Force  bool       `json:"force,omitempty"`
+	Rate   int        `json:"rate,omitempty"`
+	Reason string     `json:"reason,omitempty"`
+	User   string     `json:"user,omitempty"`
+}
+
+// A Job is one replay or discard.
+type Job struct {
+	ID        string    `json:"id"`
+	Action    string    `json:"action"`
+	State     string    `json:"state"`
+	DryRun    bool      `json:"dry_run"`
+	Force     bool      `json:"force"`
+	Selection string    `json:"selection"`
+	User      string    `json:"user"`
+	Reason    string    `json:"reason"`
+	Created   time.Time `json:"created"`
+	Updated   time.Time `json:"updated"`
+	Total     int       `json:"total"`
+	Done      int       `json:"done"`
+	Counts    Outcomes  `json:"counts"`
+	Failures  []Reason  `json:"failures"`
+	Unknowns  []Reason  `json:"unknowns"`
+	Unchecked string    `json:"unchecked,omitempty"`
+	Waiting   string    `json:"waiting,omitempty"`
+	Error     string    `json:"error,omitempty"`
+}
+
+// Outcomes are what a [Job] made of its letters.
+type Outcomes struct {
+	Applied    int `json:"applied"`
+	Superseded int `json:"superseded"`
+	Filtered   int `json:"filtered"`
+	Failed     int `json:"failed"`
+	Unknown    int `json:"unknown"`
+	Discarded  int `json:"discarded"`
+}
+
+// A Reason is why some records were not written.
+type Reason struct {
+	Cause   string `json:"cause"`
+	Count   int    `json:"count"`
+	Message string `json:"message"`
+	Example string `json:"example"`
+}
+
+// A Sampled is what would become of some real records under a config.
+type Sampled struct {
+	Records   int      `json:"records"`
+	Written   int      `json:"written"`
+	Filtered  int      `json:"filtered"`
+	Failed    int      `json:"failed"`
+	Failures  []Reason `json:"failures"`
+	Unchecked string   `json:"unchecked,omitempty"`
+}

@@ -1,0 +1,55 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/connectd-io/connectd/internal/dlq"
+	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/store"
+	"github.com/connectd-io/connectd/rest"
+)
+
+func (s settings) jobs() kafka.Topic {
+	return kafka.Topic{Name: cmp.Or(s.JobTopic, s.Group+"-dlq-jobs"), ReplicationFactor: s.ConfigReplication}
+}
+
+func (n *Node) newLetters() (*dlq.Service, error) {
+	return dlq.New(dlq.Config{
+		Catalog: n.catalog, Topic: n.settings.jobs(), CreateTopic: n.settings.CreateTopics, Offsets: n.store.Offsets, Log: n.log,
+		Connector: n.connectorForLetters,
+		Caller: func(ctx context.Context) (string, bool) {
+			caller := rest.CallerOf(ctx)
+			return caller.Name, caller.Role == rest.RoleAdmin
+		},
+	})
+}
+
+func (n *Node) connectorForLetters(name string) (dlq.Connector, bool) {
+	stored, exists := n.store.Configs.Connector(name)
+	if !exists {
+		return dlq.Connector{}, false
+	}
+	tasks := n.describe(stored).Tasks
+	c, failures := dlq.Connector{Config: stored.Config, Tasks: len(tasks)}, 0
+	for id, t := range tasks {
+		switch {
+		case t.Status.State == failed:
+			c.Trouble, failures = fmt.Sprintf("task %d has failed", id), failures+1
+		case t.Status.State != running:
+			c.Trouble = cmp.Or(c.Trouble, fmt.Sprintf("task %d is %s", id, t.Status.State))
+		case t.Status.Activity == "retrying" || dlq.IsWaiting(t.Status.Detail):
+			c.Trouble = cmp.Or(c.Trouble, fmt.Sprintf("task %d: %s", id, t.Status.Detail))
+		}
+	}
+	switch {
+	case stored.Target == store.Stopped:
+		c.Halted = "it is stopped"
+	case stored.Target == store.Paused:
+		c.Halted = "it is paused"
+	case failures > 0 && failures == len(tasks):
+		c.Halted = "its tasks have failed"
+	}
+	return c, true
+}
