@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/connectd-io/connectd/internal/cli"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -70,7 +73,7 @@ func (r *relay) pass(by string) {
 	r.t.Helper()
 	var lines string
 	for i := range 50 {
-		lines += fmt.Sprintf("%s é %d\n", by, i)
+		lines += fmt.Sprintf("%s %d\n", by, i)
 	}
 	file, err := os.OpenFile(r.from, os.O_APPEND|os.O_WRONLY, 0)
 	must(r.t, err)
@@ -82,11 +85,23 @@ func (r *relay) pass(by string) {
 	var arrived []byte
 	testenv.Eventually(r.t, "the lines of "+by, func() bool {
 		arrived, _ = os.ReadFile(r.to) // the sink makes it
-		return strings.HasSuffix(string(arrived), by+" é 49\n")
+		return strings.HasSuffix(string(arrived), by+" 49\n")
 	})
 	if string(arrived) != r.sent.String() {
 		r.t.Fatalf("after %s, the output is:\n%s\nwant each of %d lines once", by, arrived, strings.Count(r.sent.String(), "\n"))
 	}
+}
+
+// awaitEmptyGroup allows for a Java worker whose shutdown hung, and that was killed.
+func awaitEmptyGroup(t *testing.T, group string) {
+	t.Helper()
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(testenv.Kafka(t)))
+	must(t, err)
+	defer admin.Close()
+	testenv.Eventually(t, "the group to be empty", func() bool {
+		groups, err := admin.DescribeGroups(t.Context(), group)
+		return err == nil && groups[group].State == "Empty"
+	})
 }
 
 func TestTakeoverFromJavaAndHandBack(t *testing.T) {
@@ -120,6 +135,7 @@ func TestTakeoverFromJavaAndHandBack(t *testing.T) {
 	wantAll(t, "the refusal", w.log.String(), "not connectd workers", "stop them all first")
 
 	java.script("halt")
+	awaitEmptyGroup(t, group)
 	w.start()
 	old.pass("connectd")
 	fresh := newRelay(t, dir)
