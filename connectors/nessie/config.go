@@ -1,0 +1,106 @@
+package nessie
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const topicPlaceholder = "${topic}"
+
+type config struct {
+	URL       string `key:"connection.url" required:"true" doc:"Nessie's Iceberg REST endpoint, such as http://localhost:19120/iceberg."`
+	Branch    string `key:"branch" default:"main" doc:"The Nessie branch to commit to. It must exist."`
+	Warehouse string `key:"warehouse" doc:"The warehouse of created tables; Nessie's default unless set."`
+
+	Token         connect.Secret `key:"bearer.token" doc:"A bearer token for the catalog."`
+	User          string         `key:"connection.user" doc:"The user for basic authentication."`
+	Password      connect.Secret `key:"connection.password" doc:"That user's password."`
+	OAuthURL      string         `key:"oauth.token.url" doc:"The token endpoint for OAuth's client credentials flow."`
+	OAuthClientID string         `key:"oauth.client.id" doc:"The OAuth client."`
+	OAuthSecret   connect.Secret `key:"oauth.client.secret" doc:"That client's secret."`
+	OAuthScopes   []string       `key:"oauth.scopes" doc:"The scopes to ask for."`
+
+	S3Endpoint     string         `key:"s3.endpoint" doc:"The URL of an S3-compatible server; Amazon S3 unless set."`
+	S3Region       string         `key:"s3.region" default:"us-east-1" doc:"The bucket's region."`
+	S3PathStyle    *bool          `key:"s3.path.style.access" doc:"Whether the bucket goes in the path and not the host name. Unset, it does when s3.endpoint is set."`
+	S3Credentials  string         `key:"s3.credentials" default:"static" oneof:"static,aws" doc:"static uses the keys below alone. aws uses the worker's own identity, from the AWS SDK's default chain."`
+	S3AccessKey    connect.Secret `key:"s3.access.key.id" doc:"The access key."`
+	S3SecretKey    connect.Secret `key:"s3.secret.access.key" doc:"The secret key."`
+	S3SessionToken connect.Secret `key:"s3.session.token" doc:"The session token of temporary keys."`
+
+	Namespace   string        `key:"namespace" required:"true" doc:"The tables' namespace, with dots between its levels."`
+	TableFormat string        `key:"table.name.format" default:"${topic}" doc:"The table, where ${topic} stands for the record's topic."`
+	Unknown     string        `key:"unknown.fields" default:"reject" oneof:"reject,fail,ignore" doc:"What a field with no column does: reject its record, fail the task, or get left out."`
+	Create      bool          `key:"auto.create" default:"false" doc:"Whether to create a missing table and its namespace."`
+	Linger      time.Duration `key:"linger.ms" default:"5000" min:"0" max:"600000" doc:"How long Kafka gathers a slow topic's records for one file. It sets consumer.override.fetch.max.wait.ms and fetch.min.bytes; 0 sets neither."`
+}
+
+// Validate checks the rules that span keys.
+func (c config) Validate() []connect.Problem {
+	return append(buildProblems(), c.problems()...)
+}
+
+func (c config) problems() (problems []connect.Problem) {
+	refuseIf := func(wrong bool, key, message string) {
+		if wrong {
+			problems = append(problems, connect.Problem{Key: key, Message: message})
+		}
+	}
+	const urlRule = "must be an http:// or https:// URL with no user, password or query"
+	refuseIf(!isPlainURL(c.URL), "connection.url", urlRule+", such as http://localhost:19120/iceberg")
+	refuseIf(c.OAuthURL != "" && !isPlainURL(c.OAuthURL), "oauth.token.url", urlRule)
+	refuseIf(c.S3Endpoint != "" && !isPlainURL(c.S3Endpoint), "s3.endpoint", urlRule)
+	refuseIf(strings.ContainsAny(c.Branch, "@#|"), "branch", "must be a branch's name alone, with no @, # or |")
+	refuseIf(slices.Contains(strings.Split(c.Namespace, "."), ""), "namespace", "has an empty level; write it as sales or sales.europe")
+	if _, err := c.tableName("topic"); err != nil {
+		refuseIf(true, "table.name.format", err.Error())
+	}
+	refuseIf(strings.Contains(strings.ReplaceAll(c.TableFormat, topicPlaceholder, ""), "${"), "table.name.format", "can have no placeholder but "+topicPlaceholder)
+
+	basic := c.User != "" || c.Password != ""
+	oauth := c.OAuthURL != "" || c.OAuthClientID != "" || c.OAuthSecret != ""
+	refuseIf(c.Token != "" && (basic || oauth), "bearer.token", "cannot be set with connection.user or oauth.*; keep one way to log in")
+	refuseIf(basic && oauth, "connection.user", "cannot be set with oauth.*; keep one way to log in")
+	refuseIf(basic && c.User == "", "connection.user", "is required with connection.password")
+	refuseIf(oauth && c.OAuthURL == "", "oauth.token.url", "is required for OAuth")
+	refuseIf(oauth && c.OAuthClientID == "", "oauth.client.id", "is required for OAuth")
+	refuseIf(oauth && c.OAuthSecret == "", "oauth.client.secret", "is required for OAuth")
+
+	const keyRule = "is required, unless s3.credentials=aws takes the worker's own identity"
+	refuseIf(c.S3Credentials == "static" && c.S3AccessKey == "", "s3.access.key.id", keyRule)
+	refuseIf(c.S3Credentials == "static" && c.S3SecretKey == "", "s3.secret.access.key", keyRule)
+	refuseIf(c.S3Credentials == "aws" && cmp.Or(c.S3AccessKey, c.S3SecretKey, c.S3SessionToken) != "", "s3.credentials", "is aws, which uses no configured key; remove it or the keys")
+	return problems
+}
+
+func isPlainURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.User == nil && u.RawQuery == ""
+}
+
+// RuntimeDefaults asks for few and large writes, since each makes files and a commit.
+func (c config) RuntimeDefaults() map[string]string {
+	defaults := map[string]string{"task.batch.records": "100000", "task.call.timeout.ms": "120000"}
+	if c.Linger > 0 {
+		// More than a fetch takes from one partition would make a backlog wait too.
+		defaults["consumer.override.fetch.min.bytes"] = "1000000"
+		defaults["consumer.override.fetch.max.wait.ms"] = strconv.FormatInt(max(c.Linger.Milliseconds(), 10), 10)
+	}
+	return defaults
+}
+
+func (c config) tableName(topic string) (string, error) {
+	name := strings.ReplaceAll(c.TableFormat, topicPlaceholder, topic)
+	// Nessie reads what follows @ or # as another branch or commit, and strips quotes.
+	if strings.ContainsAny(name, "@#`'") || strings.Trim(name, ".") == "" {
+		return "", errors.New("must give a table name that has no @, #, ` or ', and is more than dots")
+	}
+	return name, nil
+}

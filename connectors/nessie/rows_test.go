@@ -1,0 +1,129 @@
+//go:build nessie
+
+package nessie
+
+import (
+	"flag"
+	"math/big"
+	"strings"
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"pgregory.net/rapid"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func parse(t *testing.T, document string) connect.Value {
+	t.Helper()
+	v, err := connect.ParseJSON([]byte(document))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+func rowsOf(t *testing.T, typ iceberg.Type, unknown string) *rows {
+	t.Helper()
+	r, err := newRows(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "c", Type: typ, Required: true}), unknown)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestValuesFitExactlyOrAreRejected(t *testing.T) {
+	types := iceberg.PrimitiveTypes
+	money := iceberg.DecimalTypeOf(5, 2)
+	for _, tt := range []struct {
+		typ         iceberg.Type
+		value, want string // as Arrow prints it, or a code
+	}{
+		{types.Int32, `null`, codeNull},
+		{types.Int32, `2147483648`, codeOutOfRange},
+		{types.Int32, `" 12 "`, "12"},
+		{types.Int32, `true`, codeWrongType},
+		{types.Int64, `1.20e1`, "12"},
+		{types.Int64, `1.5`, codeOutOfRange},
+		{types.Int64, `9223372036854775808`, codeOutOfRange},
+		{types.Int64, `1e150000`, codeOutOfRange},
+		{types.Int64, `1e-150000`, codeOutOfRange},
+		{money, `-999.990`, "-999.99"},
+		{money, `1000`, codeOutOfRange},
+		{money, `0.001`, codeOutOfRange},
+		{types.Float64, `9007199254740993`, codeOutOfRange},
+		{types.Float32, `1e39`, codeOutOfRange},
+		{types.Float32, `1e-50`, codeOutOfRange},
+		{types.Bool, `"TRUE"`, "true"},
+		{types.Bool, `2`, codeWrongType},
+		{types.Date, `-1`, "1969-12-31"},
+		{types.Date, `2147483647`, codeOutOfRange},
+		{types.Date, `"2026-01-31T12:00:00Z"`, codeOutOfRange},
+		{types.Date, `"2026-02-30"`, codeWrongType},
+		{types.Time, `1500`, "00:00:01.500000"},
+		{types.Time, `"12:30:00"`, "12:30:00.000000"},
+		{types.Time, `86400000`, codeOutOfRange},
+		{types.TimestampTz, `"2026-01-31T12:00:00.0000000001Z"`, codeOutOfRange},
+		{types.TimestampTz, `9223372036854775807`, codeOutOfRange},
+		{types.UUID, `"private"`, codeWrongType},
+		{types.Binary, `"private!"`, codeWrongType},
+		{iceberg.FixedTypeOf(3), `"/wA="`, codeWrongType},
+		{&iceberg.ListType{ElementID: 2, Element: types.Int32, ElementRequired: true}, `[1,null]`, codeNull},
+	} {
+		r := rowsOf(t, tt.typ, "reject")
+		why := r.add(parse(t, `{"c":`+tt.value+`}`))
+		column := r.builder.NewRecordBatch().Column(0)
+		var got string
+		if why == nil {
+			got = column.ValueStr(0)
+		} else if got = why.code; column.Len() > 0 || strings.Contains(why.in("t").Error(), "private") {
+			t.Errorf("%s into %s leaves %d rows and says %q", tt.value, tt.typ, column.Len(), why.in("t"))
+		}
+		if got != tt.want {
+			t.Errorf("%s into %s = %s, want %s", tt.value, tt.typ, got, tt.want)
+		}
+	}
+}
+
+func TestFieldsMatchColumns(t *testing.T) {
+	for _, tt := range []struct {
+		unknown, record, code string
+		fatal                 bool
+	}{
+		{"reject", `{"C":1}`, "", false},
+		{"reject", `{"c":1,"C":2}`, codeTwice, false},
+		{"reject", `{"c":1,"d":2}`, codeNoColumn, false},
+		{"fail", `{"c":1,"d":2}`, codeNoColumn, true},
+		{"ignore", `{"c":1,"d":2}`, "", false},
+		{"ignore", `{"d":2}`, codeNoColumn, false},
+		{"reject", `{}`, codeNull, false},
+		{"reject", `null`, codeWrongType, false},
+	} {
+		var got misfit
+		if why := rowsOf(t, iceberg.Int32Type{}, tt.unknown).add(parse(t, tt.record)); why != nil {
+			got = *why
+		}
+		if got.code != tt.code || got.fatal != tt.fatal {
+			t.Errorf("%s with unknown.fields=%s = %+v, want code %q, fatal %v", tt.record, tt.unknown, got, tt.code, tt.fatal)
+		}
+	}
+}
+
+func TestDecimalsAreExactOrRejected(t *testing.T) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	limit := new(big.Rat).SetInt(powerOfTen(20))
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`-?[1-9][0-9]{0,22}(\.[0-9]{1,8})?(e-?[0-9]{1,2})?`).Draw(t, "number")
+		want, _ := new(big.Rat).SetString(text)
+		want.Mul(want, big.NewRat(10_000, 1))
+		fits := want.IsInt() && new(big.Rat).Abs(want).Cmp(limit) < 0
+		got, why := decimalOf(20, 4)(connect.String(text))
+		if fits != (why == nil) || fits && got.BigInt().Cmp(want.Num()) != 0 {
+			t.Fatalf("%s = %v, %+v; want %v if it fits (%v)", text, got.BigInt(), why, want, fits)
+		}
+	})
+}
