@@ -119,6 +119,9 @@ type Offset struct {
 	Partition int32
 	Next      int64 // -1 when there is none
 	Metadata  string
+
+	// Uncommitted says that the group has none, and Next is where a consumer begins.
+	Uncommitted bool
 }
 
 // GroupOffsets returns all that a group has committed.
@@ -130,7 +133,7 @@ func (a *Admin) GroupOffsets(ctx context.Context, group string) ([]Offset, error
 		for topic, partitions := range resp.Topics {
 			for _, p := range partitions {
 				if err = errors.Join(err, p.Error); p.CommittedOffset >= 0 {
-					offsets = append(offsets, Offset{topic, int32(p.Partition), p.CommittedOffset, p.Metadata})
+					offsets = append(offsets, Offset{Topic: topic, Partition: int32(p.Partition), Next: p.CommittedOffset, Metadata: p.Metadata})
 				}
 			}
 		}

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +52,7 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		return nil, Classify(fmt.Errorf("join group %q: %w", s.Group, err))
 	}
 	lifetime, cancel := context.WithCancel(context.Background())
+	var assigned []Offset
 	opts := append(s.fetchOptions(),
 		kgo.WithContext(lifetime),
 		kgo.WithHooks(watch),
@@ -60,9 +63,21 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		kgo.RebalanceTimeout(s.RebalanceTimeout),
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
-		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
-			sub.Assigned(fetchedOffsets(resp))
+		kgo.OnOffsetsFetched(func(ctx context.Context, client *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+			assigned = fetchedOffsets(resp)
+			if err := s.pinLatest(ctx, client, assigned); err != nil {
+				return cmp.Or(ctx.Err(), err)
+			}
+			sub.Assigned(slices.Clone(assigned))
 			return nil
+		}),
+		kgo.AdjustFetchOffsetsFn(func(_ context.Context, starts map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			for _, o := range assigned {
+				if _, wanted := starts[o.Topic][o.Partition]; wanted && o.Uncommitted {
+					starts[o.Topic][o.Partition] = kgo.NewOffset().At(o.Next)
+				}
+			}
+			return starts, nil
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 			if len(partitions) > 0 {
@@ -122,6 +137,32 @@ func fetchedOffsets(resp *kmsg.OffsetFetchResponse) []Offset {
 		}
 	}
 	return offsets
+}
+
+// pinLatest settles where auto.offset.reset=latest begins, so that it can be
+// committed. Else each restart would begin at a later end, and skip what came between.
+func (s Settings) pinLatest(ctx context.Context, client *kgo.Client, offsets []Offset) error {
+	var topics []string
+	for _, o := range offsets {
+		if o.Next < 0 && s.OffsetReset == "latest" {
+			topics = append(topics, o.Topic)
+		}
+	}
+	if len(topics) == 0 {
+		return nil
+	}
+	return awaitCoordinator.Do(ctx, func() error {
+		ends, err := s.endOffsets(ctx, client, slices.Compact(topics))
+		for i, o := range offsets {
+			if end, listed := ends.Lookup(o.Topic, o.Partition); o.Next < 0 && listed && end.Err == nil {
+				offsets[i].Next, offsets[i].Uncommitted = end.Offset, true
+			}
+		}
+		if !slices.ContainsFunc(offsets, func(o Offset) bool { return o.Next < 0 }) {
+			return nil
+		}
+		return Classify(cmp.Or(err, ends.Error(), error(kerr.UnknownTopicOrPartition)))
+	}, nil)
 }
 
 // evict removes the instance from its group: whichever member holds it, or only the given one.
@@ -241,10 +282,14 @@ func (c *Consumer) End(p *kgo.FetchPartition) int64 {
 
 // EndOffsets returns the same for each partition of the topics.
 func (c *Consumer) EndOffsets(ctx context.Context, topics []string) (kadm.ListedOffsets, error) {
-	if c.settings.Isolation == "read_committed" {
-		return kadm.NewClient(c.client).ListCommittedOffsets(ctx, topics...)
+	return c.settings.endOffsets(ctx, c.client, topics)
+}
+
+func (s Settings) endOffsets(ctx context.Context, client *kgo.Client, topics []string) (kadm.ListedOffsets, error) {
+	if s.Isolation == "read_committed" {
+		return kadm.NewClient(client).ListCommittedOffsets(ctx, topics...)
 	}
-	return kadm.NewClient(c.client).ListEndOffsets(ctx, topics...)
+	return kadm.NewClient(client).ListEndOffsets(ctx, topics...)
 }
 
 // Close leaves the group, so that other tasks get the partitions at once. The

@@ -77,3 +77,18 @@ func TestRecordsThatKafkaDeletedUnreadAreToldOf(t *testing.T) {
 	r.mustMention("the detail", running.Status().Detail, "offsets 3 to 5", "unread")
 	r.mustMention("the log", r.logs.String(), "offsets 3 to 5")
 }
+
+func TestLatestSkipsNothingThatCameAfterTheFirstStart(t *testing.T) {
+	r := newRig(t)
+	latest := props{"consumer.override.auto.offset.reset": "latest"}
+	r.send(row(0, ""))
+	running := r.start(exactly, latest)
+	r.awaitStatus(running, "the partition", func(s task.Status) bool { return len(s.Positions) == 1 })
+	stop(running)
+	if got := r.committed(); got != 1 {
+		t.Fatalf("stopped with %d committed, want the end of the log as the task found it", got)
+	}
+	r.send(row(1, ""))
+	r.awaitCounts(r.start(exactly, latest), task.Counts{Written: 1})
+	r.equal("rows", r.dest.contents(), rows(1, 2))
+}

@@ -17,9 +17,6 @@ type input interface {
 	// read waits for records. It returns nil when ctx ends.
 	read(ctx context.Context) *chunk
 
-	// anchor makes sure that a restart cannot begin past what was read.
-	anchor() *connect.TaskError
-
 	// pass moves the input's place past a record that is settled.
 	pass(it *item, r *connect.Record)
 

@@ -127,8 +127,6 @@ func (in *source) tellCommits(ctx context.Context) error {
 	return err
 }
 
-func (in *source) anchor() *connect.TaskError { return nil }
-
 func (in *source) pass(_ *item, r *connect.Record) {
 	if r.Position.Partition.IsNull() || r.Position.Offset.IsNull() {
 		return

@@ -80,6 +80,9 @@ func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
 	lanes := make([]*lane, len(offsets))
 	for i, o := range offsets {
 		lanes[i] = &lane{partition: partition{o.Topic, o.Partition}, next: o.Next, first: o.Next, read: o.Next, committed: o.Next, end: -1}
+		if o.Uncommitted {
+			lanes[i].committed = -1
+		}
 	}
 	if in.store != nil && len(lanes) > 0 {
 		if fault := in.claim(lanes, offsets); fault != nil {
@@ -87,11 +90,15 @@ func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
 		}
 	}
 	in.mu.Lock()
-	defer in.mu.Unlock()
 	for _, l := range lanes {
 		in.lanes[l.partition] = l
 	}
-	return nil
+	in.mu.Unlock()
+	if !slices.ContainsFunc(offsets, func(o kafka.Offset) bool { return o.Uncommitted }) {
+		return nil
+	}
+	in.beginEpoch()
+	return in.commit()
 }
 
 // revoke commits while the partitions are still the task's.
@@ -201,27 +208,6 @@ func (c *chunk) add(l *lane, r *kgo.Record, m *connect.Message) {
 	}
 	l.stored.recover(&it, &record)
 	c.records, c.items, c.bytes = append(c.records, record), append(c.items, it), c.bytes+len(m.Key)+len(m.Value)
-}
-
-// anchor commits where a partition with no commit begins. Under
-// auto.offset.reset=latest, a restart would else skip what was read and not committed.
-func (in *topics) anchor() *connect.TaskError {
-	if in.plan.ConsumerClient.OffsetReset != "latest" {
-		return nil
-	}
-	found := false
-	in.mu.Lock()
-	for _, l := range in.lanes {
-		if l.next < 0 && l.first >= 0 {
-			l.next, found = l.first, true
-		}
-	}
-	in.mu.Unlock()
-	if !found {
-		return nil
-	}
-	in.beginEpoch()
-	return in.commit()
 }
 
 func (in *topics) pass(it *item, r *connect.Record) { it.lane.next = r.Consumed.Offset + 1 }

@@ -25,9 +25,6 @@ func (s *session) take(c *chunk) *connect.TaskError {
 	s.head, s.epoch.bytes = c, s.epoch.bytes+c.bytes
 	s.board.addInFlight(count)
 	s.metrics.Read.Add(float64(count))
-	if fault := s.input.anchor(); fault != nil {
-		return fault
-	}
 	return s.advance()
 }
 
