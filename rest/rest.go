@@ -68,6 +68,7 @@ func (a api) routes() chi.Router {
 	mux.Method(http.MethodGet, "/metrics", cmp.Or(a.Metrics, http.Handler(mux.NotFoundHandler())))
 	mux.Method(http.MethodGet, "/debug/tasks", cmp.Or(a.Tasks, http.Handler(mux.NotFoundHandler())))
 	a.routeLetters(mux)
+	a.routeConsole(mux)
 
 	for pattern, h := range map[string]handler{
 		"GET /": a.serverInfo,

@@ -1,0 +1,104 @@
+// The form of a config: one row for each key, with its documentation and its problems.
+
+import { h } from './dom.js';
+import { visible } from './format.js';
+import { redraw } from './screen.js';
+import { button, card } from './widgets.js';
+
+const mask = '[hidden]';
+const first = ['name', 'connector.class', 'topics', 'topic', 'tasks.max'];
+const forErrors = ['errors.tolerance', 'errors.deadletterqueue.topic.name'];
+
+export const fieldId = (key) => `key-${encodeURIComponent(key)}`;
+
+function sectionOf(key, definition) {
+  if (first.includes(key)) return 'Connector';
+  if (/^(errors\.|behavior\.on\.\w+\.errors|processing\.guarantee)/.test(key)) return 'Errors and guarantee';
+  if (/^(transforms|predicates|(key|value|header)\.converter)/.test(key)) return 'Converters and transforms';
+  return definition && definition.group !== 'Common' ? 'Plugin' : 'Other';
+}
+
+const sections = ['Connector', 'Plugin', 'Converters and transforms', 'Errors and guarantee', 'Other'];
+
+export class Fields {
+  showAllProblems = false; // until a first check or save, only those of keys that are set
+  #listed = new Set(['name', 'connector.class']); // a row stays once it is there
+
+  constructor(draft, plugins) {
+    Object.assign(this, { draft, plugins });
+  }
+
+  get problems() { return this.draft.problems.filter(({ key }) => this.showAllProblems || this.draft.values.has(key)); }
+
+  #control(key, definition, props) {
+    const value = this.draft.values.get(key) ?? '';
+    const oninput = (event) => {
+      this.draft.set(key, event.target.value);
+      if (key === 'connector.class') this.#listed = new Set(['name', key]);
+      redraw();
+    };
+    const common = { ...props, id: fieldId(key), value, oninput };
+    const choices = key === 'connector.class' ? this.plugins : definition?.type === 'BOOLEAN' ? ['true', 'false'] : definition?.type === 'LIST' ? [] : definition?.choices ?? [];
+    if (choices.length) {
+      const unset = definition?.default_value ? `${definition.default_value} (default)` : 'Not set';
+      return h('select', { ...common, disabled: props.readonly, readonly: null },
+        [...new Set(['', ...choices, value])].map((choice) => h('option', { key: choice, value: choice }, choice || unset)));
+    }
+    // An input would drop the line breaks of a certificate or a query.
+    if (value.includes('\n') || this.draft.stored?.[key]?.includes('\n')) return h('textarea', { ...common, rows: 4, spellcheck: 'false' });
+    const secret = definition?.type === 'PASSWORD' && !key.endsWith('.url') && !value.includes(mask) && !value.startsWith('${');
+    return h('input', { ...common, type: secret ? 'password' : 'text', autocomplete: secret ? 'new-password' : 'off', spellcheck: 'false', placeholder: definition?.default_value });
+  }
+
+  #row(key, readonly) {
+    const definition = this.draft.keys.get(key);
+    const problems = this.problems.filter((problem) => problem.key === key);
+    const control = this.#control(key, definition, {
+      readonly: readonly || (key === 'name' && Boolean(this.draft.stored)),
+      'aria-describedby': `about-${fieldId(key)}`,
+      'aria-required': definition?.required && 'true',
+      'aria-invalid': problems.some((problem) => !problem.warning) && 'true',
+    });
+    return h('div.field', { key },
+      h('label', { for: fieldId(key) }, h('code', visible(key)), definition?.required && h('small', ' required')),
+      h('div', control, h('div.about', { id: `about-${fieldId(key)}` },
+        problems.map(({ message, warning }) => h('p', { class: warning ? 'warn' : 'bad' }, `${warning ? 'Warning' : 'Error'}: ${visible(message)}`)),
+        h('p.muted', definition?.documentation, !readonly && this.draft.values.get(key)?.includes(mask) && ` Leave ${mask} as it is to keep the stored secret.`))));
+  }
+
+  #adder() {
+    const add = () => {
+      const input = document.getElementById('new-key');
+      const key = input.value.trim();
+      if (!key) return;
+      input.value = '';
+      this.#listed.add(key);
+      redraw();
+      document.getElementById(fieldId(key)).focus();
+    };
+    const onkeydown = (event) => {
+      if (event.key !== 'Enter') return;
+      event.preventDefault();
+      add();
+    };
+    const others = [...this.draft.keys.values()].filter(({ name, offered }) => offered && !this.#listed.has(name));
+    return h('div.card', h('div.field',
+      h('label', { for: 'new-key' }, 'Add a key'),
+      h('div',
+        h('div.inline', h('input', { id: 'new-key', list: 'other-keys', autocomplete: 'off', placeholder: `Search ${others.length} more keys`, onkeydown }), button('Add', add)),
+        h('datalist', { id: 'other-keys' }, others.map(({ name, documentation }) => h('option', { key: name, value: name }, documentation))),
+        h('div.about', h('p.muted', 'To remove a key, empty its field.')))));
+  }
+
+  view(readonly) {
+    const { keys, values, problems } = this.draft;
+    const suggested = readonly ? [] : [...keys.values()].filter(({ name, required }) => required || first.includes(name) || forErrors.includes(name));
+    for (const key of [...values.keys(), ...suggested.map(({ name }) => name), ...problems.map(({ key }) => key)]) if (key) this.#listed.add(key);
+    const ordered = [...new Set([...first, ...forErrors, ...keys.keys(), ...this.#listed])].filter((key) => this.#listed.has(key));
+    const bySection = Map.groupBy(ordered, (key) => sectionOf(key, keys.get(key)));
+    return [
+      sections.map((title) => bySection.has(title) && card(title, null, bySection.get(title).map((key) => this.#row(key, readonly)))),
+      !readonly && keys.size > 0 && this.#adder(),
+    ];
+  }
+}

@@ -1,0 +1,20 @@
+const grouped = new Intl.NumberFormat('en');
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
+
+export const count = (n) => grouped.format(n);
+export const rate = (n) => (n > 0 && n < 0.1 ? '<0.1' : compact.format(n));
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+export const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1).toLowerCase();
+export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
+
+export function span(milliseconds) {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const [size, unit] = [[86400, 'd'], [3600, 'h'], [60, 'min']].find(([least]) => seconds >= least) ?? [1, 's'];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
+// visible spells out the characters that would hide, or would reorder the text around them.
+export function visible(text) {
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    character.split('').map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`).join(''));
+}

@@ -1,0 +1,45 @@
+// A payload is only ever cut into pieces of text. Parsing it would round its numbers.
+
+import { h } from './dom.js';
+import { count, plural, visible } from './format.js';
+import { block } from './widgets.js';
+
+const longestShown = 100_000;
+const deepestIndent = 20;
+const jsonToken = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s"{}[\],]+/g;
+
+const formats = { json: 'Decoded by the converter', text: 'Text', hex: 'Hex', null: 'Null', omitted: 'Omitted' };
+const absences = { null: 'null', omitted: 'Too large for the letter. A replay fetches it from its origin.' };
+
+function indented(json) {
+  let depth = 0;
+  const newline = () => `\n${'  '.repeat(Math.min(Math.max(depth, 0), deepestIndent))}`;
+  return [...json.matchAll(jsonToken)].map(([token, string, colon]) => {
+    if (colon) return [h('span.json-name', visible(string)), ': '];
+    if (string) return h('span.json-string', visible(string));
+    if (token === '{' || token === '[') depth++;
+    if (token === '}' || token === ']') depth--;
+    if (/^[{[,]$/.test(token)) return token + newline();
+    return /^[}\]]$/.test(token) ? newline() + token : token;
+  });
+}
+
+const hexRows = (hex) => hex.replace(/\s/g, '').replace(/.{1,32}/g, (row, at) =>
+  `${(at / 2).toString(16).padStart(6, '0')}  ${row.replace(/..(?!$)/g, '$& ')}\n`);
+
+export const describe = ({ format, size }) => (format === 'null' ? formats.null : `${formats[format]} · ${plural(size, 'byte')}`);
+
+export function payloadBlock(label, { format, text }) {
+  if (absences[format] || text === '') return h('p.muted', absences[format] ?? 'Empty');
+  const shown = text.slice(0, longestShown);
+  const whole = shown.length === text.length;
+  return [
+    block(label, format === 'hex' ? hexRows(shown) : format === 'json' && whole ? indented(shown) : visible(shown)),
+    !whole && h('p.muted', `These are the first ${count(longestShown)} characters. An export has every byte.`),
+  ];
+}
+
+export function payloadLine({ format, text }) {
+  if (absences[format] || text === '') return h('span.muted', absences[format] ?? 'empty');
+  return [h('code.lines', visible(text)), format === 'hex' && [' ', h('span.pill', 'hex')]];
+}

@@ -1,0 +1,44 @@
+package rest_test
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestEveryFileOfTheConsoleHasItsTypeAndThePolicy(t *testing.T) {
+	w := start(t, nil)
+	files, err := os.ReadDir("console")
+	if err != nil {
+		t.Fatal(err)
+	}
+	paths := []string{"/ui/"}
+	for _, file := range files {
+		paths = append(paths, "/ui/"+file.Name())
+	}
+	for _, path := range paths {
+		answer := w.Do("GET "+path, "") // start holds its type against the OpenAPI document
+		equal(t, path, answer.Code, 200)
+		for _, rule := range []string{"default-src 'none'", "script-src 'self';", "frame-ancestors 'none'", "trusted-types 'none'"} {
+			equal(t, path+" has "+rule, strings.Contains(answer.Header.Get("Content-Security-Policy"), rule), true)
+		}
+	}
+	etag := w.Do("GET /ui/main.js", "").Header.Get("ETag")
+	equal(t, "the same file again", w.Do("GET /ui/main.js", "", "If-None-Match", etag).Code, 304)
+	equal(t, "another file", w.Do("GET /ui/api.js", "", "If-None-Match", etag).Code, 200)
+	w.Want("GET /ui/missing.js", "", 404)
+	w.Want("GET /ui/..%2Fopenapi.json", "", 404)
+}
+
+func TestTheConsoleRedirectsWithinAProxysPrefixEvenWhileTheWorkerStarts(t *testing.T) {
+	answer := serve(faulty{}, http.MethodGet, "/ui", nil)
+	equal(t, "code", answer.Code, 302)
+	equal(t, "location", answer.Header().Get("Location"), "ui/")
+	equal(t, "the page", serve(faulty{}, http.MethodGet, "/ui/", nil).Code, 200)
+}
+
+func TestTheConsoleLearnsItsRole(t *testing.T) {
+	w := start(t, users)
+	equal(t, "session", w.Do("GET /ui/session", "", "Authorization", "Bearer watch-canary").Body, `{"user":"watch","role":"read-only","version":"v-test"}`)
+}
