@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
-
-const topicPlaceholder = "${topic}"
 
 type config struct {
 	URL      connect.Secret `key:"connection.url" required:"true" doc:"The HTTP interface, such as https://host:8443/?database=shop. Other parameters are sent as settings."`
@@ -47,7 +45,7 @@ func (c config) Check(ctx context.Context) []connect.Problem {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	defer s.Close()
-	if strings.Contains(c.TableFormat, topicPlaceholder) {
+	if strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
 		return nil
 	}
 	name, err := c.tableName("")
@@ -71,27 +69,10 @@ func (c config) endpoint() (*url.URL, error) {
 // A tableName with no database is in the connection's.
 type tableName struct{ database, table string }
 
-// tableName splits the format at a dot outside double quotes. A topic's own dots split nothing.
 func (c config) tableName(topic string) (tableName, error) {
-	parts, quoted := []string{""}, false
-	for _, r := range c.TableFormat {
-		switch {
-		case r == '"':
-			quoted = !quoted
-		case r == '.' && !quoted:
-			parts = append(parts, "")
-		default:
-			parts[len(parts)-1] += string(r)
-		}
-	}
-	if quoted || len(parts) > 2 || slices.Contains(parts, "") {
-		return tableName{}, errors.New("must be a table or database.table, with double quotes around a name that has a dot")
-	}
-	if strings.Contains(strings.ReplaceAll(c.TableFormat, topicPlaceholder, ""), "${") {
-		return tableName{}, errors.New("can have no placeholder but " + topicPlaceholder)
-	}
-	for i := range parts {
-		parts[i] = strings.ReplaceAll(parts[i], topicPlaceholder, topic)
+	parts, err := tabular.SplitName(c.TableFormat, topic, 2, "a table or database.table")
+	if err != nil {
+		return tableName{}, err
 	}
 	return tableName{strings.Join(parts[:len(parts)-1], ""), parts[len(parts)-1]}, nil
 }

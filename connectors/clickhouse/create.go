@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 const (
@@ -30,7 +31,7 @@ func (s *sink) createStatement(name tableName, fields []connect.Field) (string, 
 		if f.Name == "" || len(f.Name) > maxNameBytes || !utf8.ValidString(f.Name) {
 			return "", (&misfit{codeBadName, "a column's name needs 1 to 64 bytes of UTF-8: rename the field"}).in(name, f.Name)
 		}
-		isKey := s.config.isKey(f.Name)
+		isKey := tabular.IsKey(s.config.KeyFields, f.Name)
 		typ := s.server.columnType(f.Value, isKey)
 		if !isKey && typ != "JSON" {
 			typ = "Nullable(" + typ + ")"

@@ -9,15 +9,14 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // Each of these wraps other encoders, and is nil when one of them is.
 
 var misfitNull = &misfit{codeNull, "a required value is null or absent"}
 
-func wrongType(v connect.Value, wanted string) *misfit {
-	return &misfit{codeWrongType, "the value, of type " + v.Type().String() + ", is not " + wanted}
-}
+func wrongType(v connect.Value, wanted string) *misfit { return coded(tabular.IsNot(v, wanted)) }
 
 func required(inner encoder) encoder {
 	if inner == nil {
@@ -67,7 +66,7 @@ func mapOf(key, value encoder) encoder {
 		return nil
 	}
 	return func(dst []byte, v connect.Value) (_ []byte, why *misfit) {
-		entries, isObject := membersOf(v)
+		entries, isObject := tabular.Members(v)
 		if !v.IsNull() && !isObject {
 			return nil, wrongType(v, "an object")
 		}
@@ -105,7 +104,7 @@ func tuple(args []string) encoder {
 	}
 	return func(dst []byte, v connect.Value) (_ []byte, why *misfit) {
 		values := v.Items()
-		if fields, isObject := membersOf(v); isObject {
+		if fields, isObject := tabular.Members(v); isObject {
 			values = make([]connect.Value, len(names))
 			for _, f := range fields {
 				at := slices.Index(names, f.Name)
@@ -165,7 +164,7 @@ func isNoFloat(v connect.Value) bool {
 	if !v.Type().IsInt() && v.Type() != connect.TypeDecimal {
 		return false
 	}
-	f, why := floatOf(v, 64)
+	f, why := fit(tabular.Float(v, 64))
 	if why != nil || f == 0 {
 		return why != nil
 	}

@@ -5,19 +5,12 @@ import (
 	"math"
 	"math/big"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
-// maxDigits is over what the widest type holds, and keeps 1e150000 from being expanded.
-const maxDigits = 400
-
-var (
-	misfitRange   = &misfit{codeOutOfRange, "the value is out of the column's range"}
-	misfitRounded = &misfit{codeOutOfRange, "the value is more precise than the column, which would round it"}
-)
+var misfitRange = coded(tabular.OutOfRange)
 
 func appendBool(dst []byte, b bool) []byte {
 	if b {
@@ -27,53 +20,8 @@ func appendBool(dst []byte, b bool) []byte {
 }
 
 func encodeBool(dst []byte, v connect.Value) ([]byte, *misfit) {
-	switch strings.ToLower(v.String()) {
-	case "true", "1":
-		return append(dst, 1), nil
-	case "false", "0":
-		return append(dst, 0), nil
-	}
-	return nil, wrongType(v, "a boolean")
-}
-
-// numberOf reads a finite number, or text that holds one, as a decimal.
-func numberOf(v connect.Value) (connect.Value, *misfit) {
-	if v.Type() == connect.TypeDecimal {
-		return v, nil
-	}
-	n, err := connect.ParseDecimal(strings.TrimSpace(v.String()))
-	if err != nil || v.Type() == connect.TypeBytes {
-		return n, wrongType(v, "a number")
-	}
-	return n, nil
-}
-
-func pow10(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
-
-// scaled returns v × 10^scale, which must be whole.
-func scaled(v connect.Value, scale int) (*big.Int, *misfit) {
-	n, own := big.NewInt(v.Int()), 0
-	if !v.Type().IsInt() {
-		number, why := numberOf(v)
-		if why != nil {
-			return nil, why
-		}
-		n, own = number.Decimal()
-	}
-	switch shift := scale - own; {
-	case shift == 0 || n.Sign() == 0:
-		return n, nil
-	case shift > maxDigits:
-		return nil, misfitRange
-	case shift > 0:
-		return n.Mul(n, pow10(shift)), nil
-	case -shift > n.BitLen():
-		return nil, misfitRounded
-	}
-	if _, rest := n.QuoRem(n, pow10(own-scale), new(big.Int)); rest.Sign() != 0 {
-		return nil, misfitRounded
-	}
-	return n, nil
+	b, why := fit(tabular.Bool(v))
+	return appendBool(dst, b), why
 }
 
 // appendInt appends the low bytes of n in two's complement, least first.
@@ -99,7 +47,7 @@ func appendBigInt(dst []byte, n *big.Int, size int) []byte {
 // fixedPoint encodes v × 10^scale, from least up to but not including limit.
 func fixedPoint(size, scale int, least, limit *big.Int) encoder {
 	return func(dst []byte, v connect.Value) ([]byte, *misfit) {
-		n, why := scaled(v, scale)
+		n, why := fit(tabular.Scaled(v, scale))
 		if why != nil {
 			return nil, why
 		}
@@ -131,35 +79,13 @@ func decimal(precision, scale int) encoder {
 			size *= 2
 		}
 	}
-	limit := pow10(precision)
+	limit := tabular.Pow10(precision)
 	return fixedPoint(size, scale, new(big.Int).Sub(big.NewInt(1), limit), limit)
-}
-
-// floatOf returns the nearest float, but refuses to change an integer, or to
-// turn a number into zero or infinity.
-func floatOf(v connect.Value, bits int) (float64, *misfit) {
-	if f := v.Float(); v.Type() == connect.TypeFloat32 || v.Type() == connect.TypeFloat64 && bits == 64 || math.IsNaN(f) || math.IsInf(f, 0) {
-		return f, nil
-	}
-	number, why := numberOf(v)
-	if why != nil {
-		return 0, why
-	}
-	text := number.Text()
-	mantissa, _, _ := strings.Cut(strings.ToLower(text), "e")
-	f, err := strconv.ParseFloat(text, bits)
-	if err != nil || f == 0 && strings.ContainsAny(mantissa, "123456789") {
-		return 0, misfitRange
-	}
-	if !strings.ContainsAny(text, ".eE") && strconv.FormatFloat(f, 'f', 0, 64) != text {
-		return 0, misfitRounded
-	}
-	return f, nil
 }
 
 func float(bits int) encoder {
 	return func(dst []byte, v connect.Value) ([]byte, *misfit) {
-		f, why := floatOf(v, bits)
+		f, why := fit(tabular.Float(v, bits))
 		if bits == 32 {
 			return binary.LittleEndian.AppendUint32(dst, math.Float32bits(float32(f))), why
 		}

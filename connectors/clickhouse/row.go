@@ -2,8 +2,6 @@ package clickhouse
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/connectd-io/connectd/connect"
 )
@@ -23,46 +21,6 @@ var (
 	misfitUnknown = &misfit{codeNoColumn, "the table has no such column: add it, or set unknown.fields=ignore"}
 	misfitTwice   = &misfit{codeTwice, "two fields differ by letter case alone, and both match this column"}
 )
-
-func (c *config) isKey(column string) bool {
-	return slices.ContainsFunc(c.KeyFields, func(key string) bool { return strings.EqualFold(key, column) })
-}
-
-// fieldsOf returns what a record has for its row. The key wins over the value.
-func (c *config) fieldsOf(r *connect.Record) ([]connect.Field, error) {
-	if r.Value.IsNull() {
-		return nil, badRecord(codeWrongType, "the record is a tombstone, and this sink deletes no rows: filter tombstones out")
-	}
-	fields, isObject := membersOf(r.Value)
-	if !isObject {
-		return nil, badRecord(codeWrongType, "the record's value has type "+r.Value.Type().String()+", and a row needs an object with fields")
-	}
-	if c.KeyMode != "record_key" {
-		return fields, nil
-	}
-	key, isObject := membersOf(r.Key)
-	if !isObject {
-		key = []connect.Field{{Name: c.KeyFields[0], Value: r.Key}}
-	}
-	return slices.Concat(
-		slices.DeleteFunc(slices.Clone(key), func(f connect.Field) bool { return !c.isKey(f.Name) }),
-		slices.DeleteFunc(slices.Clone(fields), func(f connect.Field) bool { return c.isKey(f.Name) }),
-	), nil
-}
-
-// membersOf returns the fields of a struct or a map, each with its schema.
-func membersOf(v connect.Value) (fields []connect.Field, isObject bool) {
-	if v.Schema() == nil && v.Type() == connect.TypeStruct {
-		return v.Fields(), true
-	}
-	for _, f := range v.Fields() {
-		fields = append(fields, connect.Field{Name: f.Name, Value: f.Value.WithSchema(v.Schema().Field(f.Name))})
-	}
-	for _, e := range v.Entries() {
-		fields = append(fields, connect.Field{Name: e.Key.String(), Value: e.Value})
-	}
-	return fields, v.Type() == connect.TypeStruct || v.Type() == connect.TypeMap
-}
 
 func (s *sink) encode(t *table, fields []connect.Field) (row, error) {
 	cells, err := s.config.arrange(t, fields)

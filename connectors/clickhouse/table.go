@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 type table struct {
@@ -102,7 +103,7 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 		case encode == nil:
 			place = unsupported
 		default:
-			t.columns = append(t.columns, column{c.Name, encode, c.Default != "", s.config.isKey(c.Name)})
+			t.columns = append(t.columns, column{c.Name, encode, c.Default != "", tabular.IsKey(s.config.KeyFields, c.Name)})
 		}
 		if _, taken := t.places[strings.ToLower(c.Name)]; !taken {
 			t.places[strings.ToLower(c.Name)] = place

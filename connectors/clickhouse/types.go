@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // An encoder appends a value as RowBinary has it for one type.
 type encoder func(dst []byte, v connect.Value) ([]byte, *misfit)
-
-const day = 24 * time.Hour
 
 var (
 	integerType = regexp.MustCompile(`^(U?)Int(8|16|32|64|128|256)$`)
@@ -86,9 +85,9 @@ func scalarEncoder(name string, args []string) encoder {
 		return encodeIPv6
 	case "Date":
 		// Servers before 21.4 end both Date and DateTime with 2105.
-		return instant(2, day, time.Unix(0, 0), time.Date(2105, 12, 31, 0, 0, 0, 0, time.UTC))
+		return instant(2, tabular.Day, time.Unix(0, 0), time.Date(2105, 12, 31, 0, 0, 0, 0, time.UTC))
 	case "Date32":
-		return instant(4, day, firstInstant, lastInstant)
+		return instant(4, tabular.Day, firstInstant, lastInstant)
 	case "DateTime":
 		return instant(4, time.Second, time.Unix(0, 0), time.Date(2105, 12, 31, 23, 59, 59, 0, time.UTC))
 	case "DateTime64":

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // Check logs in, and tries each table that the config alone can name.
@@ -21,7 +22,7 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	topics := c.Topics
-	if !strings.Contains(c.TableFormat, topicPlaceholder) {
+	if !strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
 		topics = []string{""}
 	} else if len(c.Transforms) > 0 {
 		return nil // they may rename topics

@@ -72,7 +72,7 @@ func (c sinkConfig) Validate() []connect.Problem {
 	if c.KeyMode == keyNone && len(c.KeyFields) > 0 {
 		problems = append(problems, connect.Problem{Key: "pk.fields", Message: "has no effect while pk.mode is none", Warning: true})
 	}
-	if _, err := splitTableFormat(c.TableFormat); err != nil {
+	if _, err := splitTableFormat(c.TableFormat, ""); err != nil {
 		refuse("table.name.format", err.Error())
 	}
 	return problems

@@ -1,45 +1,27 @@
 package postgres
 
 import (
-	"errors"
 	"slices"
 	"strings"
+
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
-const topicPlaceholder = "${topic}"
-
-// splitTableFormat returns [table] or [schema, table]. Double quotes protect a
-// dot, and a leading database is dropped.
-func splitTableFormat(format string) ([]string, error) {
-	parts, quoted := []string{""}, false
-	for _, r := range format {
-		switch {
-		case r == '"':
-			quoted = !quoted
-		case r == '.' && !quoted:
-			parts = append(parts, "")
-		default:
-			parts[len(parts)-1] += string(r)
-		}
-	}
-	if quoted || len(parts) > 3 || slices.Contains(parts, "") {
-		return nil, errors.New("must be a table or schema.table, with double quotes around a name that has a dot")
-	}
-	if strings.Contains(strings.ReplaceAll(format, topicPlaceholder, ""), "${") {
-		return nil, errors.New("can have no placeholder but " + topicPlaceholder)
-	}
-	return parts[max(0, len(parts)-2):], nil
+// splitTableFormat returns [table] or [schema, table]. A leading database is dropped.
+func splitTableFormat(format, topic string) ([]string, error) {
+	parts, err := tabular.SplitName(format, topic, 3, "a table or schema.table")
+	return parts[max(0, len(parts)-2):], err
 }
 
 // tableNames lists the quoted names that a topic's table may have, best first.
 // The first is the one to create.
 func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
-	parts, err := splitTableFormat(c.TableFormat)
+	parts, err := splitTableFormat(c.TableFormat, topic)
 	if err != nil {
 		return nil, err
 	}
 	for i := range parts {
-		parts[i] = c.fold(strings.ReplaceAll(parts[i], topicPlaceholder, topic))
+		parts[i] = c.fold(parts[i])
 		if len(parts[i]) > maxNameBytes {
 			return nil, fatalf("42622", "the table name %q is over PostgreSQL's %d bytes: shorten it with table.name.format or a RegexRouter", parts[i], maxNameBytes)
 		}

@@ -9,9 +9,8 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
-
-const topicPlaceholder = "${topic}"
 
 type config struct {
 	URL      connect.Secret `key:"connection.url" required:"true" doc:"The coordinator, and optionally a catalog and schema, such as https://host:8443/iceberg/shop."`
@@ -60,7 +59,7 @@ func (c config) Check(ctx context.Context) []connect.Problem {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	defer s.Close()
-	if strings.Contains(c.TableFormat, topicPlaceholder) {
+	if strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
 		return nil
 	}
 	if err := s.checkTable(ctx); err != nil {
@@ -85,32 +84,17 @@ func (c config) endpoint() (server *url.URL, path []string, err error) {
 
 type tableName struct{ catalog, schema, table string }
 
-// tableName splits the format at dots outside double quotes. A topic's own dots split nothing.
 func (c config) tableName(topic string) (tableName, error) {
-	parts, quoted := []string{""}, false
-	for _, r := range c.TableFormat {
-		switch {
-		case r == '"':
-			quoted = !quoted
-		case r == '.' && !quoted:
-			parts = append(parts, "")
-		default:
-			parts[len(parts)-1] += string(r)
-		}
-	}
 	_, path, err := c.endpoint()
-	switch {
-	case err != nil:
+	if err != nil {
 		return tableName{}, err
-	case quoted || len(parts) > 3 || slices.Contains(parts, ""):
-		return tableName{}, errors.New("must be a table, schema.table or catalog.schema.table, with double quotes around a name that has a dot")
-	case strings.Contains(strings.ReplaceAll(c.TableFormat, topicPlaceholder, ""), "${"):
-		return tableName{}, errors.New("can have no placeholder but " + topicPlaceholder)
-	case len(path)+len(parts) < 3:
-		return tableName{}, errors.New("must be catalog.schema.table, unless connection.url ends in /catalog/schema")
 	}
-	for i := range parts {
-		parts[i] = strings.ReplaceAll(parts[i], topicPlaceholder, topic)
+	parts, err := tabular.SplitName(c.TableFormat, topic, 3, "a table, schema.table or catalog.schema.table")
+	if err != nil {
+		return tableName{}, err
+	}
+	if len(path)+len(parts) < 3 {
+		return tableName{}, errors.New("must be catalog.schema.table, unless connection.url ends in /catalog/schema")
 	}
 	parts = slices.Concat(path[:3-len(parts)], parts)
 	return tableName{parts[0], parts[1], parts[2]}, nil

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 const (
@@ -33,7 +34,7 @@ func (s *sink) createTable(ctx context.Context, name tableName, fields []connect
 	for _, nestedType := range []string{"json", "varchar"} {
 		columns := make([]string, len(fields))
 		for i, f := range fields {
-			columns[i] = quoteName(f.Name) + " " + columnType(f.Value, s.config.isKey(f.Name), nestedType)
+			columns[i] = quoteName(f.Name) + " " + columnType(f.Value, tabular.IsKey(s.config.KeyFields, f.Name), nestedType)
 		}
 		statement := "CREATE TABLE IF NOT EXISTS " + name.quoted() + " (" + strings.Join(columns, ", ") + ")"
 		if _, err = s.client.exec(ctx, "create table "+name.String(), statement); err == nil {

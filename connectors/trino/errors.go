@@ -12,6 +12,7 @@ import (
 	driver "github.com/trinodb/trino-go-client/trino"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // The error names that the sink raises or tells apart.
@@ -166,6 +167,19 @@ func notTheRecords(err error) error {
 
 // A misfit is why a value cannot go in a column. It never quotes the value.
 type misfit struct{ code, text string }
+
+// coded gives a misfit of any table's the code that this server has for it.
+func coded(why *tabular.Misfit) *misfit {
+	switch {
+	case why == nil:
+		return nil
+	case why.WrongType:
+		return &misfit{codeWrongType, why.Text}
+	}
+	return &misfit{codeOutOfRange, why.Text}
+}
+
+func fit[T any](v T, why *tabular.Misfit) (T, *misfit) { return v, coded(why) }
 
 func (m *misfit) in(t tableName, column string) *connect.Error {
 	typ := connect.ErrorInvalid

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // maxArguments is the most that one array constructor takes.
@@ -16,9 +17,7 @@ func isNested(t connect.Type) bool {
 	return t == connect.TypeArray || t == connect.TypeMap || t == connect.TypeStruct
 }
 
-func wrongType(v connect.Value, wanted string) *misfit {
-	return &misfit{codeWrongType, "the value, of type " + v.Type().String() + ", is not " + wanted}
-}
+func wrongType(v connect.Value, wanted string) *misfit { return coded(tabular.IsNot(v, wanted)) }
 
 func literals(t *dataType, values []connect.Value) (spelt []string, why *misfit) {
 	spelt = make([]string, len(values))
@@ -73,7 +72,7 @@ func mapOf(key, value *dataType) speller {
 
 func rowOf(typ string, names []string, members []*dataType) speller {
 	return func(v connect.Value) (_ string, why *misfit) {
-		fields, isObject := membersOf(v)
+		fields, isObject := tabular.Members(v)
 		if !isObject {
 			return "", wrongType(v, "an object")
 		}
@@ -112,7 +111,7 @@ func spellJSON(v connect.Value) (string, *misfit) {
 
 func losesDigits(v connect.Value) bool {
 	if v.Type() == connect.TypeDecimal && strings.ContainsAny(v.Text(), ".eE") {
-		f, why := floatOf(v, 64)
+		f, why := fit(tabular.Float(v, 64))
 		if why != nil || f == 0 {
 			return why != nil
 		}

@@ -12,6 +12,7 @@ import (
 	"context"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // Sink returns the TrinoSink connector.
@@ -73,12 +74,13 @@ func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 }
 
 func (s *sink) rowOf(ctx context.Context, tables map[string]*table, r *connect.Record) (row, error) {
-	fields, err := s.config.fieldsOf(r)
-	if err != nil {
-		return row{}, err
+	fields, why := tabular.Fields(r, s.config.KeyFields, s.config.KeyMode == "record_key")
+	if why != nil {
+		return row{}, badRecord(codeWrongType, why.Text)
 	}
 	t := tables[r.Topic]
 	if t == nil {
+		var err error
 		if t, err = s.tableFor(ctx, r.Topic, fields); err != nil {
 			return row{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 type table struct {
@@ -63,7 +64,7 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 		t.places[c[0]] = unsupported
 		if typ := parseType(c[1]); typ != nil {
 			t.places[c[0]] = len(t.columns)
-			t.columns = append(t.columns, column{c[0], typ, c[2] == "NO", s.config.isKey(c[0])})
+			t.columns = append(t.columns, column{c[0], typ, c[2] == "NO", tabular.IsKey(s.config.KeyFields, c[0])})
 		}
 	}
 	for _, key := range s.config.KeyFields {
