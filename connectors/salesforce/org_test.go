@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
@@ -93,7 +94,24 @@ func (o *testOrg) client() *sfapi.Client {
 	return client
 }
 
-// rows returns the test's rows, sorted, as the fields' values joined by |, with ~ for the prefix.
+// patience is how long a test waits for a record. An org takes 270 s to report a quiet channel's position.
+func (o *testOrg) patience() time.Duration {
+	if o.sim == nil {
+		return 10 * time.Minute
+	}
+	return 90 * time.Second
+}
+
+// line is the fields' values joined by |, with ~ for the prefix.
+func (o *testOrg) line(record connect.Value, fields string) string {
+	var values []string
+	for field := range strings.SplitSeq(fields, ",") {
+		values = append(values, memberNamed(record.Fields(), field).String())
+	}
+	return strings.ReplaceAll(strings.Join(values, "|"), o.prefix, "~")
+}
+
+// rows returns the test's rows, sorted, each as a line.
 func (o *testOrg) rows(object, fields string) (rows []string) {
 	o.t.Helper()
 	client, ctx := o.client(), context.Background() // cleanups read too
@@ -101,11 +119,7 @@ func (o *testOrg) rows(object, fields string) (rows []string) {
 	page, err := client.Query(ctx, sfapi.Query{SOQL: "SELECT " + fields + " FROM " + object + " WHERE Name LIKE " + sfapi.Quote(o.prefix+"%")})
 	for ; err == nil; page, err = client.QueryMore(ctx, page.Next) {
 		for _, record := range page.Records {
-			var values []string
-			for field := range strings.SplitSeq(fields, ",") {
-				values = append(values, memberNamed(record.Fields(), field).String())
-			}
-			rows = append(rows, strings.ReplaceAll(strings.Join(values, "|"), o.prefix, "~"))
+			rows = append(rows, o.line(record, fields))
 		}
 		if page.Next == "" {
 			return slices.Sorted(slices.Values(rows))
@@ -141,6 +155,12 @@ func TestVariablesAimTheTestsAtAnOrg(t *testing.T) {
 		mustWrite(t, o.openSink(Sink(), "sf.objects=Account"), o.records(`{"Name":"~a"}`), nil)
 		if got := len(outside.sim.Rows("Account")); got != 1 {
 			t.Errorf("rows in the org = %d, want 1", got)
+		}
+	})
+	t.Run("read", func(t *testing.T) {
+		readsPlatformEvents(newTestOrg(t))
+		if got := outside.sim.Stats().Calls[sfsim.OpSubscribe]; got != 2 {
+			t.Errorf("subscriptions to the org = %d, want 2", got)
 		}
 	})
 	if got := outside.sim.Rows("Account"); len(got) > 0 {

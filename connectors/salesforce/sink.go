@@ -144,26 +144,24 @@ func (w *batchWriter) isSettled(c *change) bool {
 }
 
 // run writes changes that share a target and do not depend on each other.
+// REST takes whatever no Bulk job has settled.
 func (w *batchWriter) run(ctx context.Context, step []*change) error {
 	step, err := w.resolveIDs(ctx, step)
 	if err != nil {
 		return err
 	}
-	var byREST []*change
 	for part := range cutBySize(step, w.config.JobRows, sfapi.MaxUploadBytes, (*change).size) {
 		object, isAuto := part[0].target.Object, w.config.Mode == "auto"
 		if w.config.Mode == "rest" || isAuto && (len(part) <= w.config.RESTThreshold || w.noBulk[object]) {
-			byREST = append(byREST, part...)
 			continue
 		}
-		flight, unfit := newIngestFlight(part)
-		if err := w.launch(ctx, flight); isAuto && sfapi.Refusal(err).Code == "INVALIDENTITY" {
-			w.noBulk[object], unfit = true, part
+		if err := w.launch(ctx, newIngestFlight(part)); isAuto && sfapi.Refusal(err).Code == "INVALIDENTITY" {
+			w.noBulk[object] = true
 		} else if err != nil {
 			return err
 		}
-		byREST = append(byREST, unfit...)
 	}
+	byREST := slices.DeleteFunc(step, w.isSettled)
 	for part := range cutBySize(byREST, sfapi.MaxCollection, maxCollectionBytes, (*change).size) {
 		if err := w.save(ctx, part); err != nil {
 			return err

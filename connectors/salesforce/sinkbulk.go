@@ -30,35 +30,27 @@ type ingestFlight struct {
 	byEcho  map[string]int // from the echoKey of a row to its place in changes
 }
 
-// newIngestFlight takes the changes that Bulk can both carry and account for. The unfit ones must go by REST.
-func newIngestFlight(changes []*change) (f *ingestFlight, unfit []*change) {
-	f = &ingestFlight{byEcho: make(map[string]int, len(changes))}
-	for _, c := range changes {
-		if c.size() > maxBulkRowBytes || slices.ContainsFunc(c.row, func(cell sfapi.Cell) bool { return cell.Text == sfapi.BulkNull }) {
-			unfit = append(unfit, c)
-		} else {
-			f.changes = append(f.changes, c)
-		}
-	}
+// newIngestFlight takes those of the changes that Bulk can both carry and account for.
+func newIngestFlight(changes []*change) *ingestFlight {
+	f := &ingestFlight{byEcho: make(map[string]int, len(changes))}
+	candidates := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool {
+		return c.size() > maxBulkRowBytes || slices.ContainsFunc(c.row, func(cell sfapi.Cell) bool { return cell.Text == sfapi.BulkNull })
+	})
 	switch target := changes[0].target; target.Operation {
 	case sfapi.Insert:
-		f.columns = sfapi.Columns(wireRows(f.changes))
+		f.columns = sfapi.Columns(wireRows(candidates))
 	case sfapi.Upsert:
 		f.columns = []string{target.MatchOn}
 	default:
 		f.columns = []string{"Id"}
 	}
-	candidates := f.changes
-	f.changes = nil
 	for _, c := range candidates {
 		key := echoKey(c.object, f.columns, c.wireRow().BulkCells(f.columns))
-		if _, taken := f.byEcho[key]; taken { // results have no row numbers, so twins could not be told apart
-			unfit = append(unfit, c)
-			continue
+		if _, taken := f.byEcho[key]; !taken { // results have no row numbers, so twins could not be told apart
+			f.byEcho[key], f.changes = len(f.changes), append(f.changes, c)
 		}
-		f.byEcho[key], f.changes = len(f.changes), append(f.changes, c)
 	}
-	return f, unfit
+	return f
 }
 
 // adopt points the job's rows at the same records in a later batch.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
@@ -24,6 +25,9 @@ type faultRule struct {
 	reason  string // %s is the fields at fault
 }
 
+// seeTrace ends a reason that only Salesforce's own text can complete.
+const seeTrace = " (its message is in the dead letter's stack trace)"
+
 var faultRules = map[string]faultRule{
 	"REQUIRED_FIELD_MISSING":                        {connect.KindBadRecord, connect.ErrorConstraint, "%s is required"},
 	"MISSING_ARGUMENT":                              {connect.KindBadRecord, connect.ErrorInvalid, "%s is required"},
@@ -36,58 +40,83 @@ var faultRules = map[string]faultRule{
 	"INVALID_OR_NULL_FOR_RESTRICTED_PICKLIST":       {connect.KindBadRecord, connect.ErrorConstraint, "%s is not one of the picklist's values"},
 	"DUPLICATE_VALUE":                               {connect.KindBadRecord, connect.ErrorConstraint, "%s must be unique, and another row has that value"},
 	"DUPLICATE_EXTERNAL_ID":                         {connect.KindBadRecord, connect.ErrorConstraint, "the external id matches several rows"},
-	"DUPLICATES_DETECTED":                           {connect.KindBadRecord, connect.ErrorConstraint, "a duplicate rule refused the row"},
-	"FIELD_CUSTOM_VALIDATION_EXCEPTION":             {connect.KindBadRecord, connect.ErrorConstraint, "a validation rule refused %s"},
-	"CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY":          {connect.KindBadRecord, connect.ErrorConstraint, "a trigger or flow failed on the row"},
+	"DUPLICATES_DETECTED":                           {connect.KindBadRecord, connect.ErrorConstraint, "a duplicate rule refused the row" + seeTrace},
+	"FIELD_CUSTOM_VALIDATION_EXCEPTION":             {connect.KindBadRecord, connect.ErrorConstraint, "a validation rule refused %s" + seeTrace},
+	"CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY":          {connect.KindBadRecord, connect.ErrorConstraint, "a trigger failed on the row" + seeTrace},
+	"CANNOT_EXECUTE_FLOW_TRIGGER":                   {connect.KindBadRecord, connect.ErrorConstraint, "a flow failed on the row" + seeTrace},
 	"INVALID_CROSS_REFERENCE_KEY":                   {connect.KindBadRecord, connect.ErrorConstraint, "%s names a row that does not exist"},
 	"INSUFFICIENT_ACCESS_ON_CROSS_REFERENCE_ENTITY": {connect.KindBadRecord, connect.ErrorAuth, "%s names a row that the user may not use"},
 	"INSUFFICIENT_ACCESS_OR_READONLY":               {connect.KindBadRecord, connect.ErrorAuth, "the user may not change this row"},
 	"ENTITY_IS_DELETED":                             {connect.KindBadRecord, connect.ErrorConstraint, "the row, or one that it refers to, is deleted"},
 
-	"UNABLE_TO_LOCK_ROW":                    {connect.KindTransient, "", "another writer holds the row or its parent"},
-	"STORAGE_LIMIT_EXCEEDED":                {connect.KindTransient, "", "the org's storage is full"},
-	"REQUEST_LIMIT_EXCEEDED":                {connect.KindTransient, "", "the org's API allocation is spent"},
-	"LIMIT_EXCEEDED":                        {connect.KindTransient, "", "an allocation of the org is spent"},
-	"REQUEST_RUNNING_TOO_LONG":              {connect.KindTransient, connect.ErrorTimeout, "Salesforce ran out of time"},
-	"SERVER_UNAVAILABLE":                    {connect.KindTransient, "", "Salesforce is unavailable"},
-	"UNKNOWN_EXCEPTION":                     {connect.KindTransient, "", "Salesforce had an internal error"},
-	"TOO_MANY_APEX_REQUESTS":                {connect.KindTransient, "", "the org is running too much Apex"},
-	"ALL_OR_NONE_OPERATION_ROLLED_BACK":     {connect.KindTransient, "", "the row was rolled back with another"},
-	"PLATFORM_EVENT_PUBLISHING_UNAVAILABLE": {connect.KindTransient, "", "the event bus is unavailable"},
-	"PLATFORM_EVENT_PUBLISH_FAILED":         {connect.KindTransient, "", "the event bus had an internal error"},
+	// These pass only as a row's own code. In a trigger's message they can stand for a fault that stays.
+	"LIMIT_EXCEEDED":                    {connect.KindTransient, "", "an allocation of the org is spent"},
+	"UNKNOWN_EXCEPTION":                 {connect.KindTransient, "", "Salesforce had an internal error"},
+	"ALL_OR_NONE_OPERATION_ROLLED_BACK": {connect.KindTransient, "", "the row was rolled back with another"},
 
 	"INVALID_TYPE":               {connect.KindFatal, "", "the object is gone, or hidden from the user"},
 	"INVALID_TYPE_FOR_OPERATION": {connect.KindFatal, "", "the object does not take this operation"},
 }
 
-// faultError classifies the faults of one row by the first.
+// faultError gives every reason of one row, and classifies it by the first.
 func faultError(faults []sfapi.Fault) *connect.Error {
-	fault := faults[0]
-	var texts []string
+	var reasons, texts []string
 	for _, f := range faults {
-		texts = append(texts, f.Code+": "+f.Text)
+		reasons, texts = append(reasons, explain(f).Message), append(texts, f.Code+": "+f.Text)
 	}
-	// A trigger that met a lock passes the code on inside its message. Other messages may just quote the record.
-	if (fault.Code == "CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY" || fault.Code == "CANNOT_EXECUTE_FLOW_TRIGGER") && strings.Contains(fault.Text, "UNABLE_TO_LOCK_ROW") {
-		fault.Code = "UNABLE_TO_LOCK_ROW"
+	err := explain(faults[0])
+	err.Message, err.Err = strings.Join(slices.Compact(reasons), "; "), errors.New(strings.Join(texts, "; "))
+	return err
+}
+
+func explain(fault sfapi.Fault) *connect.Error {
+	code := causeOf(fault)
+	rule, known := faultRules[code]
+	if outage := sfapi.Outage(code); outage != "" {
+		rule = faultRule{kind: connect.KindTransient, reason: outage}
+	} else if !known {
+		rule = faultRule{kind: connect.KindBadRecord, reason: "Salesforce refused %s" + seeTrace}
 	}
+	fields := slices.DeleteFunc(slices.Clone(fault.Fields), func(name string) bool { return !sfapi.IsName(name) })
+	named := strings.Join(fields, ", ")
+	reason := strings.Replace(rule.reason, "%s", cmp.Or(named, "the row"), 1)
+	if predicate, ofEach := strings.CutPrefix(rule.reason, "%s"); ofEach {
+		reason = cmp.Or(strings.Join(fields, predicate+", "), "a field") + predicate
+	}
+	return &connect.Error{Kind: rule.kind, Type: rule.errType, Code: code, Field: named, Message: code + ": " + reason}
+}
+
+// causeOf returns a fault's code, or that of the outage that a trigger met and
+// passes on inside its message. Other messages may just quote the record.
+func causeOf(fault sfapi.Fault) string {
 	if !sfapi.IsName(fault.Code) {
-		fault.Code = "ROW_REFUSED"
+		return "ROW_REFUSED"
 	}
-	rule, known := faultRules[fault.Code]
-	if !known {
-		rule = faultRule{kind: connect.KindBadRecord, reason: "Salesforce refused %s"}
+	if isUncaught(fault.Code) {
+		for word := range strings.FieldsFuncSeq(fault.Text, func(r rune) bool { return r != '_' && !unicode.IsUpper(r) }) {
+			if sfapi.Outage(word) != "" {
+				return word
+			}
+		}
 	}
-	fields := strings.Join(slices.DeleteFunc(slices.Clone(fault.Fields), func(name string) bool { return !sfapi.IsName(name) }), ", ")
-	unnamed := "the row"
-	if strings.HasPrefix(rule.reason, "%s") {
-		unnamed = "a field"
+	return fault.Code
+}
+
+// isUncaught is true of an exception in a trigger or a flow, which fails every row of its transaction.
+func isUncaught(code string) bool {
+	return code == "CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY" || code == "CANNOT_EXECUTE_FLOW_TRIGGER"
+}
+
+// mayBeAnothersFault reports whether a row that was refused among others might
+// pass without them, or after them. othersWritten says whether any got through.
+func (c *change) mayBeAnothersFault(faults []sfapi.Fault, othersWritten bool) bool {
+	if len(faults) == 0 {
+		return false
 	}
-	return &connect.Error{
-		Kind: rule.kind, Type: rule.errType, Code: fault.Code, Field: fields,
-		Message: fault.Code + ": " + strings.Replace(rule.reason, "%s", cmp.Or(fields, unnamed), 1),
-		Err:     errors.New(strings.Join(texts, "; ")),
-	}
+	code := causeOf(faults[0])
+	// The rows of a call have no order, so the row that gives a unique value up may have come second.
+	mayBeFreed := code == "DUPLICATE_VALUE" && c.takesUnique && c.target.Operation != sfapi.Insert && othersWritten
+	return mayBeFreed || isUncaught(code) || code == sfapi.BulkRowFailed
 }
 
 // A settlement records the outcomes of one call's rows, and what keeps any of them pending.
@@ -106,6 +135,18 @@ func (s *settlement) settle(index int, op sfapi.Operation, faults []sfapi.Fault)
 	} else {
 		s.leavePending(err)
 	}
+}
+
+// settleChange also names the field of a duplicate, which Salesforce gives in its text alone.
+func (s *settlement) settleChange(c *change, faults []sfapi.Fault) {
+	for i, f := range faults {
+		for _, key := range c.keys {
+			if f.Code == "DUPLICATE_VALUE" && len(f.Fields) == 0 && slices.Contains(strings.Fields(f.Text), key.field) {
+				faults[i].Fields = []string{key.field}
+			}
+		}
+	}
+	s.settle(c.index, c.target.Operation, faults)
 }
 
 func (s *settlement) leavePending(cause *connect.Error) {

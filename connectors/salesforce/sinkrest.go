@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
@@ -26,7 +27,8 @@ func wireRows(changes []*change) []sfapi.Row {
 	return rows
 }
 
-// save writes changes in one call of sObject Collections.
+// save writes changes in one call of sObject Collections. Rows whose refusal
+// may be another's fault are sent again, until each passes or is refused alone.
 func (w *batchWriter) save(ctx context.Context, changes []*change) error {
 	if err := w.budget.check(); err != nil {
 		return err
@@ -34,11 +36,7 @@ func (w *batchWriter) save(ctx context.Context, changes []*change) error {
 	target := changes[0].target
 	faults, err := w.client.Save(ctx, target, wireRows(changes))
 	if fault, oneRowsFault := faultOfCall(err); oneRowsFault && len(changes) > 1 {
-		half := len(changes) / 2
-		if err := w.save(ctx, changes[:half]); err != nil {
-			return err
-		}
-		return w.save(ctx, changes[half:])
+		return w.saveHalves(ctx, changes)
 	} else if oneRowsFault {
 		faults = [][]sfapi.Fault{{fault}}
 	} else if err != nil {
@@ -46,10 +44,30 @@ func (w *batchWriter) save(ctx context.Context, changes []*change) error {
 	}
 	w.describeSuspect = false
 	outcome := settlement{batch: w.batch}
+	anyWritten := slices.ContainsFunc(faults, func(f []sfapi.Fault) bool { return len(f) == 0 })
+	var doubted []*change
 	for i, c := range changes {
-		outcome.settle(c.index, target.Operation, faults[i])
+		if len(changes) > 1 && c.mayBeAnothersFault(faults[i], anyWritten) {
+			doubted = append(doubted, c)
+		} else {
+			outcome.settleChange(c, faults[i])
+		}
 	}
-	return outcome.err(target.String())
+	switch err := outcome.err(target.String()); {
+	case err != nil, len(doubted) == 0:
+		return err
+	case len(doubted) < len(changes):
+		return w.save(ctx, doubted)
+	}
+	return w.saveHalves(ctx, doubted)
+}
+
+func (w *batchWriter) saveHalves(ctx context.Context, changes []*change) error {
+	half := len(changes) / 2
+	if err := w.save(ctx, changes[:half]); err != nil {
+		return err
+	}
+	return w.save(ctx, changes[half:])
 }
 
 // faultOfCall recognises the refusal of a whole call that one row can cause.
@@ -87,7 +105,7 @@ func (w *batchWriter) resolveIDs(ctx context.Context, step []*change) ([]*change
 	field := step[0].object.Field(step[0].identity.Name)
 	urlBytes := func(c *change) int { return len(url.QueryEscape(soqlLiteral(field, c.identity) + ",")) }
 	for _, c := range step {
-		if urlBytes(c) > maxLookupBytes {
+		if urlBytes(c) > maxLookupBytes || field.Length > 0 && utf8.RuneCountInString(c.identity.Text) > field.Length {
 			w.batch.Reject(c.index, rowRejection("STRING_TOO_LONG", field.Name, "%s is too long", field.Name))
 		}
 	}

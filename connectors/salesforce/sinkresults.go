@@ -113,6 +113,7 @@ func (f *ingestFlight) match(r *ingestResults, list sfapi.ResultList, table *sfa
 }
 
 // settle gives each row the outcome that the results prove, and none by guess.
+// A row whose failure may be another's fault gets none, and is left to REST.
 func (f *ingestFlight) settle(r *ingestResults, batch *connect.Batch) error {
 	strays := r.strays[sfapi.Successes] + r.strays[sfapi.Failures] + r.strays[sfapi.Unprocessed]
 	// With every other row accounted for, those that are left can only be the unmatched successes.
@@ -124,7 +125,9 @@ func (f *ingestFlight) settle(r *ingestResults, batch *connect.Batch) error {
 		case result.list == sfapi.Successes, result.list == "" && restSucceeded:
 			batch.MarkWritten(c.index)
 		case result.list == sfapi.Failures && f.job.Err() == nil: // in a failed job, the fault may be the job's
-			outcome.settle(c.index, target.Operation, []sfapi.Fault{result.fault})
+			if faults := []sfapi.Fault{result.fault}; !c.mayBeAnothersFault(faults, true) {
+				outcome.settleChange(c, faults)
+			}
 		default:
 			outcome.leavePending(&connect.Error{Kind: connect.KindTransient, Message: "Salesforce left rows unprocessed"})
 		}

@@ -1,4 +1,4 @@
-package salesforce_test
+package salesforce
 
 import (
 	"fmt"
@@ -9,25 +9,8 @@ import (
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/connecttest"
-	"github.com/connectd-io/connectd/connectors/salesforce"
 	"github.com/connectd-io/connectd/internal/sfsim"
 )
-
-// sourceOrg returns a simulator, and a config that reaches it and names nothing to read.
-func sourceOrg(t *testing.T) (*sfsim.Server, map[string]string) {
-	t.Helper()
-	org, err := sfsim.Listen("127.0.0.1:0", sfsim.Options{
-		ClientID: "source-app-id", ClientSecret: "source-app-secret", Objects: []sfsim.Object{sfsim.OrderPlaced()},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { org.Close() })
-	return org, map[string]string{
-		"sf.instance.url": org.URL(), "sf.consumer.key": "source-app-id", "sf.consumer.secret": "source-app-secret",
-		"sf.pubsub.endpoint": org.Addr(), "sf.pubsub.plaintext": "true", "sf.topic.prefix": "sf",
-	}
-}
 
 func TestSourceConformance(t *testing.T) {
 	for _, tt := range []struct{ key, object, field string }{
@@ -35,14 +18,15 @@ func TestSourceConformance(t *testing.T) {
 		{"sf.platform.events", "Order_Placed__e", "Order_Number__c"},
 	} {
 		t.Run(tt.object, func(t *testing.T) {
-			connecttest.Source(t, salesforce.Source(), func(t *testing.T) connecttest.Origin {
-				org, config := sourceOrg(t)
+			connecttest.Source(t, Source(), func(t *testing.T) connecttest.Origin {
+				o := newSimulatedOrg(t, sfsim.Options{}) // the suite needs an origin that has had no event
+				config := o.props("sf.topic.prefix=sf")
 				// The suite allows no repeat, and a snapshot's handover may make one.
 				maps.Copy(config, map[string]string{tt.key: tt.object, "sf.snapshot.enabled": "false", "sf.event.start": "all"})
 				return connecttest.Origin{
 					Config: config,
 					Add: func(id int) {
-						if _, err := org.Insert(tt.object, sfsim.Row{tt.field: strconv.Itoa(id)}); err != nil {
+						if _, err := o.sim.Insert(tt.object, sfsim.Row{tt.field: strconv.Itoa(id)}); err != nil {
 							t.Fatal(err)
 						}
 					},
@@ -58,28 +42,27 @@ func TestSourceConformance(t *testing.T) {
 }
 
 func TestSourceNeedsAPubSubEndpointOnlyToSubscribe(t *testing.T) {
-	_, config := sourceOrg(t)
+	config := newTestOrg(t).props("sf.topic.prefix=sf")
 	maps.Copy(config, map[string]string{"sf.sobjects": "Account", "sf.pubsub.endpoint": "no port"})
-	if problems := salesforce.Source().Validate(config); len(problems) != 1 || problems[0].Key != "sf.pubsub.endpoint" {
+	if problems := Source().Validate(config); len(problems) != 1 || problems[0].Key != "sf.pubsub.endpoint" {
 		t.Errorf("problems = %v, want one with sf.pubsub.endpoint", problems)
 	}
 	config["sf.realtime.mode"] = "polling"
-	if problems := salesforce.Source().Validate(config); len(problems) != 0 {
+	if problems := Source().Validate(config); len(problems) != 0 {
 		t.Errorf("problems when polling = %v, want none", problems)
 	}
 }
 
 func TestSourceCheckAndOpenBlameWhatIsWrong(t *testing.T) {
-	_, config := sourceOrg(t)
-	config["sf.sobjects"] = "Account,Nope__c"
-	if got := fmt.Sprint(salesforce.Source().Check(t.Context(), config)); !strings.HasPrefix(got, "[sf.sobjects: describe Nope__c") {
+	config := newTestOrg(t).props("sf.topic.prefix=sf", "sf.sobjects=Account,Nope__c")
+	if got := fmt.Sprint(Source().Check(t.Context(), config)); !strings.HasPrefix(got, "[sf.sobjects: describe Nope__c") {
 		t.Errorf("problems = %s, want the missing object", got)
 	}
 	config["sf.consumer.secret"] = "wrong"
-	if got := fmt.Sprint(salesforce.Source().Check(t.Context(), config)); !strings.Contains(got, "invalid_client") {
+	if got := fmt.Sprint(Source().Check(t.Context(), config)); !strings.Contains(got, "invalid_client") {
 		t.Errorf("problems = %s, want the refused login", got)
 	}
-	_, err := connect.Open[connect.Source](t.Context(), salesforce.Source(), config, connect.Task{})
+	_, err := connect.Open[connect.Source](t.Context(), Source(), config, connect.Task{})
 	if err == nil || connect.Classify(err).Kind != connect.KindFatal || connect.Classify(err).Type != connect.ErrorAuth {
 		t.Errorf("open = %v, want a fatal auth error", err)
 	}

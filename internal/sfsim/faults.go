@@ -136,6 +136,7 @@ func (w *cuttingWriter) Write(p []byte) (int, error) {
 }
 
 // Rule refuses single records that come through any API, as a validation rule, a trigger or a lock would.
+// With the code CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY it also refuses the rest of the record's transaction.
 type Rule struct {
 	Field, Value  string // it matches a row that would have this value after the write; an empty Field matches all
 	Code, Message string // such as FIELD_CUSTOM_VALIDATION_EXCEPTION

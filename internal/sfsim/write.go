@@ -111,15 +111,19 @@ func (tx transaction) run(writes ...write) []outcome {
 		uses[upsertKey(w)]++
 	}
 	outcomes := make([]outcome, len(writes))
-	failed := false
+	var rollback *apiError // what the blameless rows report
 	for i, w := range writes {
 		if key := upsertKey(w); key.field != "" && uses[key] > 1 {
 			w.err = refuse("DUPLICATE_VALUE", "Duplicate external id specified: %s", key.value).on(key.field)
 		}
 		outcomes[i] = tx.apply(w)
-		failed = failed || outcomes[i].err != nil
+		if err := outcomes[i].err; err != nil && err.code == triggerThrew {
+			rollback = err
+		} else if err != nil && tx.allOrNone && rollback == nil {
+			rollback = refuse(rolledBack, "Record rolled back because not all records were valid and the request was using AllOrNone header")
+		}
 	}
-	if !failed || !tx.allOrNone {
+	if rollback == nil {
 		tx.server.announce(tx.changes, tx.at)
 		return outcomes
 	}
@@ -128,13 +132,18 @@ func (tx transaction) run(writes ...write) []outcome {
 	}
 	for i := range outcomes {
 		if outcomes[i].err == nil {
-			outcomes[i] = outcome{err: refuse(rolledBack, "Record rolled back because not all records were valid and the request was using AllOrNone header")}
+			outcomes[i] = outcome{err: rollback}
 		}
 	}
 	return outcomes
 }
 
-const rolledBack = "ALL_OR_NONE_OPERATION_ROLLED_BACK"
+const (
+	rolledBack = "ALL_OR_NONE_OPERATION_ROLLED_BACK"
+
+	// triggerThrew is an exception that Apex did not catch, which fails every row of its transaction.
+	triggerThrew = "CANNOT_INSERT_UPDATE_ACTIVATE_ENTITY"
+)
 
 func (tx *transaction) apply(w write) outcome {
 	if w.err != nil {

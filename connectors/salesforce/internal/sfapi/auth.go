@@ -40,7 +40,10 @@ type session struct {
 }
 
 // An Identity is who the client is logged in as.
-type Identity struct{ OrgID, UserID string }
+type Identity struct {
+	OrgID, UserID string
+	Since         time.Time // of the login, by the org's clock, cut to the second
+}
 
 // Identity logs in unless the client has a session. It costs no API call.
 func (c *Client) Identity(ctx context.Context) (Identity, error) {
@@ -131,7 +134,8 @@ func (c *Client) login() (*session, error) {
 	c.refreshToken = cmp.Or(reply.RefreshToken, c.refreshToken)
 	c.mu.Unlock()
 	c.config.Monitor.Count("salesforce_login")
-	return reply.session(req.URL.Scheme)
+	at, _ := http.ParseTime(resp.Header.Get("Date")) // without one, this machine's clock must do
+	return reply.session(req.URL.Scheme, cmp.Or(at, time.Now().Truncate(time.Second)))
 }
 
 var loginAdvice = map[Grant]string{
@@ -148,12 +152,12 @@ type tokenReply struct {
 	ID           string         `json:"id"` // https://host/id/{org}/{user}
 }
 
-func (r tokenReply) session(loginScheme string) (*session, error) {
+func (r tokenReply) session(loginScheme string, at time.Time) (*session, error) {
 	instance, err := url.Parse(r.InstanceURL)
 	if err != nil || instance.Host == "" || instance.Scheme != "https" && instance.Scheme != loginScheme {
 		return nil, fatalf("log in to Salesforce: the reply's instance_url is not an https URL; check sf.instance.url and sf.token.endpoint")
 	}
-	s := &session{token: r.AccessToken, instanceURL: instance.Scheme + "://" + instance.Host}
+	s := &session{Identity: Identity{Since: at}, token: r.AccessToken, instanceURL: instance.Scheme + "://" + instance.Host}
 	if parts := strings.Split(r.ID, "/"); len(parts) > 2 {
 		s.OrgID, s.UserID = parts[len(parts)-2], parts[len(parts)-1]
 	}

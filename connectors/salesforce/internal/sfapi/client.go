@@ -13,6 +13,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,9 +56,13 @@ type Config struct {
 	PubSubEndpoint  string
 	PubSubPlaintext bool
 
+	Roots *x509.CertPool // nil means the system's
+
 	Log     *slog.Logger    // optional
 	Monitor connect.Monitor // optional
 }
+
+func (c Config) tls() *tls.Config { return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: c.Roots} }
 
 // A Client calls one org.
 type Client struct {
@@ -85,6 +91,7 @@ func New(config Config) *Client {
 		http: &http.Client{
 			Transport: &http.Transport{
 				Proxy:               http.ProxyFromEnvironment,
+				TLSClientConfig:     config.tls(),
 				ForceAttemptHTTP2:   true,
 				HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 				IdleConnTimeout:     90 * time.Second,

@@ -155,7 +155,7 @@ func TestTokenStaysWithTheOrg(t *testing.T) {
 			t.Errorf("QueryMore(%q) = %v, want it refused", next, err)
 		}
 	}
-	if _, err := (tokenReply{InstanceURL: elsewhere.URL}).session("https"); err == nil {
+	if _, err := (tokenReply{InstanceURL: elsewhere.URL}).session("https", time.Now()); err == nil {
 		t.Error("a login over https accepted an http instance")
 	}
 }

@@ -87,7 +87,7 @@ func httpFailure(r request, resp *http.Response, secrets ...connect.Secret) erro
 		e.Message += ": " + oneLine(refusal.Text)
 	}
 	switch status := resp.StatusCode; {
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, transientCodes[refusal.Code]:
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, Outage(refusal.Code) != "":
 		e.Kind, e.RetryAfter = connect.KindTransient, retryAfter(resp.Header.Get("Retry-After"))
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		e.Type = connect.ErrorAuth
@@ -97,15 +97,28 @@ func httpFailure(r request, resp *http.Response, secrets ...connect.Secret) erro
 	return e
 }
 
-// transientCodes pass by themselves, whatever HTTP status carries them.
-var transientCodes = map[string]bool{
-	"REQUEST_LIMIT_EXCEEDED":   true,
-	"SERVER_UNAVAILABLE":       true,
-	"UNABLE_TO_LOCK_ROW":       true,
-	"QUERY_TIMEOUT":            true,
-	"REQUEST_RUNNING_TOO_LONG": true,
-	"temporarily_unavailable":  true,
-	"rate_limit_exceeded":      true,
+// Outage says what a code means if it passes by itself, whether it refuses a
+// call, with any HTTP status, or a row. For any other code it is empty.
+func Outage(code string) string { return outages[code] }
+
+var outages = map[string]string{
+	"INSERT_UPDATE_DELETE_NOT_ALLOWED_DURING_MAINTENANCE": "the org is read-only during maintenance",
+
+	"UNABLE_TO_LOCK_ROW":                    "another writer holds the row or its parent",
+	"RECORD_IN_USE_BY_WORKFLOW":             "a workflow holds the row",
+	"TERRITORY_REALIGN_IN_PROGRESS":         "territories are being realigned",
+	"STORAGE_LIMIT_EXCEEDED":                "the org's storage is full",
+	"REQUEST_LIMIT_EXCEEDED":                "the org's API allocation is spent",
+	"REQUEST_RUNNING_TOO_LONG":              "Salesforce ran out of time",
+	"QUERY_TIMEOUT":                         "a query ran out of time",
+	"SERVER_UNAVAILABLE":                    "Salesforce is unavailable",
+	"API_CURRENTLY_DISABLED":                "the API is unavailable",
+	"TOO_MANY_APEX_REQUESTS":                "the org is running too much Apex",
+	"PLATFORM_EVENT_PUBLISHING_UNAVAILABLE": "the event bus is unavailable",
+	"PLATFORM_EVENT_PUBLISH_FAILED":         "the event bus had an internal error",
+	"PLATFORM_EVENT_ENCRYPTION_ERROR":       "the org cannot encrypt events",
+	"temporarily_unavailable":               "logins are unavailable",
+	"rate_limit_exceeded":                   "there are too many logins",
 }
 
 // parseRefusal reads REST's array of errors or OAuth's single object.
@@ -134,6 +147,9 @@ func asCode(text string) string {
 	}
 	return ""
 }
+
+// isStatusCode tells a row's status code from the first word of a sentence.
+func isStatusCode(text string) bool { return asCode(text) != "" && text == strings.ToUpper(text) }
 
 func scrub(text string, secrets ...connect.Secret) string {
 	for _, s := range secrets {

@@ -13,6 +13,9 @@ const (
 
 	// BulkNull is the cell that clears a field. An empty one leaves it as it is.
 	BulkNull = "#N/A"
+
+	// BulkRowFailed is the code of a failure for which Salesforce gave none.
+	BulkRowFailed = "BULK_ROW_FAILED"
 )
 
 // CreateIngestJob opens a job, which writes nothing until its state is [JobUploadComplete].
@@ -89,8 +92,8 @@ func (c *Client) IngestResults(ctx context.Context, job Job, list ResultList) (*
 // ParseFault reads an sf__Error, which is CODE:message:fields --.
 func ParseFault(text string) Fault {
 	code, rest, _ := strings.Cut(text, ":")
-	if asCode(code) == "" {
-		return Fault{Code: "BULK_ROW_FAILED", Text: text}
+	if !isStatusCode(code) {
+		return Fault{Code: BulkRowFailed, Text: text}
 	}
 	fault := Fault{Code: code, Text: rest}
 	if body, ok := strings.CutSuffix(rest, "--"); ok {

@@ -3,7 +3,6 @@ package sfapi
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -102,17 +101,21 @@ func (c *Client) Publish(ctx context.Context, topic string, events []Event) ([][
 		}
 		delete(unanswered, events[i].ID)
 		if result.get(2).id != 0 {
-			faults[i] = []Fault{publishFault(failure.text(2))}
+			faults[i] = []Fault{publishFault(failure)}
 		}
 	}
 	return faults, nil
 }
 
 // publishFault takes the status code from the front of the text, if one is there.
-func publishFault(text string) Fault {
-	code, rest, _ := strings.Cut(text, ":")
-	if asCode(code) != "" && code == strings.ToUpper(code) {
+func publishFault(failure wireFields) Fault {
+	const codePublish = 1
+	text := failure.text(2)
+	switch code, rest, _ := strings.Cut(text, ":"); {
+	case isStatusCode(code):
 		return Fault{Code: code, Text: strings.TrimSpace(rest)}
+	case failure.get(1).number != codePublish: // nothing says that the event is at fault
+		return Fault{Code: "UNKNOWN_EXCEPTION", Text: text}
 	}
 	return Fault{Code: "PUBLISH", Text: text}
 }
@@ -160,7 +163,7 @@ func (c *Client) dial() (*grpc.ClientConn, error) {
 	case c.conn != nil:
 		return c.conn, nil
 	}
-	security := credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})
+	security := credentials.NewTLS(c.config.tls())
 	if c.config.PubSubPlaintext {
 		security = insecure.NewCredentials()
 	}
@@ -222,7 +225,8 @@ func grpcFailure(r request, err error, trailer metadata.MD, s *session) error {
 	case cause == "topic.not.found", cause == "subscription.topic.cannot.subscribe":
 		e.Kind = connect.KindFatal
 	case cause == "service.unavailable", cause == "service.protection.triggered", cause == "schema.api.unavailable",
-		cause == "subscription.internal.error", cause == "subscription.limit.exceeded", cause == "subscription.fetch.overflow":
+		cause == "subscription.internal.error", cause == "subscription.limit.exceeded", cause == "subscription.fetch.overflow",
+		cause == "concurrent.client.limit.exceeded":
 		e.Kind = connect.KindTransient
 	}
 	return e

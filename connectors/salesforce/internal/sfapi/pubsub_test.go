@@ -57,6 +57,7 @@ func TestStreamFailuresAreClassified(t *testing.T) {
 		{codes.Unavailable, "service.unavailable", true, false},
 		{codes.ResourceExhausted, "subscription.limit.exceeded", true, false},
 		{codes.PermissionDenied, "service.protection.triggered", true, false},
+		{codes.PermissionDenied, "concurrent.client.limit.exceeded", true, false},
 		{codes.InvalidArgument, "subscription.fetch.replayid.corrupted", false, true},
 		{codes.InvalidArgument, "subscription.fetch.replayid.validation.failed", false, true},
 		{codes.InvalidArgument, "subscription.fetch.topic.mismatch", false, false},

@@ -20,6 +20,10 @@ const silenceLimit = 5 * time.Minute
 type Start struct {
 	After    []byte // a replay id, as it was received
 	Earliest bool   // with no id: the oldest retained event
+
+	// Rewind is for a start at the tip, which Salesforce does not name until the
+	// first delivery. A stream that fails before then goes on as with Earliest.
+	Rewind bool
 }
 
 // A Delivery is one response of a stream. A keepalive has no events.
@@ -43,6 +47,7 @@ type Subscription struct {
 	session *session          // the one that opened stream
 	cancel  context.CancelFunc
 	credit  int
+	rewound bool
 }
 
 // Subscribe returns a subscription that asks for batch events at a time and
@@ -73,6 +78,9 @@ func (s *Subscription) Next() (Delivery, error) {
 	return d, err
 }
 
+// Rewound reports whether the subscription has gone back to the oldest retained event.
+func (s *Subscription) Rewound() bool { return s.rewound }
+
 // Close ends the stream. To interrupt a Next, end the context instead.
 func (s *Subscription) Close() {
 	if s.cancel != nil {
@@ -85,6 +93,7 @@ func (s *Subscription) receive() (d Delivery, err error) {
 	defer func() {
 		if err != nil {
 			s.Close()
+			s.start.Earliest = s.start.Earliest || s.start.Rewind
 		}
 	}()
 	fetch := message{}.text(1, s.topic).number(4, s.batch)
@@ -95,7 +104,7 @@ func (s *Subscription) receive() (d Delivery, err error) {
 		if len(s.start.After) > 0 {
 			fetch = fetch.number(2, 2).bytes(3, s.start.After)
 		} else if s.start.Earliest {
-			fetch = fetch.number(2, 1)
+			fetch, s.rewound = fetch.number(2, 1), true
 		}
 	}
 	watchdog := time.AfterFunc(s.silence, s.cancel)

@@ -64,8 +64,10 @@ func TestOnlyAnEventsLastRecordMovesThePosition(t *testing.T) {
 
 func TestCrashInsideTheVeryFirstEventIsRecovered(t *testing.T) {
 	o := newOrg(t, sfsim.Options{Keepalive: time.Hour})
+	unmute := o.Mute("Account")
 	ids := o.accounts("a", "b")
-	r := o.streaming()
+	unmute()
+	r := o.streaming("sf.event.start=all")
 	o.rename("same", ids...)
 	r.take(2)
 	r.stop()
@@ -162,7 +164,7 @@ func TestUnreadableEventIsNeverSkipped(t *testing.T) {
 func TestHeartbeatKeepsAQuietStreamsPositionAlive(t *testing.T) {
 	o := newOrg(t, sfsim.Options{})
 	r := o.streaming("sf.heartbeat.interval.ms=1", "sf.gap.recovery=fail")
-	r.expect("heartbeat")
+	r.expect("heartbeat", "heartbeat") // the start, and the first keepalive
 	o.accounts("a")
 	r.expect("created a")
 	o.pass(48 * time.Hour)
@@ -174,8 +176,8 @@ func TestHeartbeatKeepsAQuietStreamsPositionAlive(t *testing.T) {
 	r.Close()
 
 	o.pass(48 * time.Hour)
-	r.restart(2).expectFailure("the replay id has expired")
-	r.restart(3, "sf.heartbeat.interval.ms=0").expectNoMore()
+	r.restart(3).expectFailure("the replay id has expired")
+	r.restart(4, "sf.heartbeat.interval.ms=0").expectNoMore()
 }
 
 func TestPlatformEvents(t *testing.T) {

@@ -30,7 +30,7 @@ func parseChange(schema *sfapi.EventSchema, payload connect.Value) (e *changeEve
 	if e.changeType = member(e.header, "changeType").Text(); e.changeType == "" {
 		return nil, errors.New("it has no " + headerField)
 	}
-	e.committed = fromMillis(member(e.header, "commitTimestamp").Int())
+	e.committed = commitTime(payload)
 	for _, id := range member(e.header, "recordIds").Items() {
 		e.ids = append(e.ids, id.Text())
 	}
@@ -40,6 +40,10 @@ func parseChange(schema *sfapi.EventSchema, payload connect.Value) (e *changeEve
 		}
 	}
 	return e, nil
+}
+
+func commitTime(payload connect.Value) time.Time {
+	return fromMillis(member(member(payload, headerField), "commitTimestamp").Int())
 }
 
 func member(v connect.Value, name string) connect.Value {

@@ -22,7 +22,7 @@ func readObject(ctx context.Context, p *pipeline) error {
 		return err
 	}
 	r := &objectReader{stream: stream{pipeline: p, offset: &stored, saved: stored.resumeID()}}
-	r.handle, r.restart = r.addChanges, r.catchUp
+	r.handle, r.timeOf, r.restart = r.addChanges, commitTime, r.catchUp
 	if err := r.describe(ctx); err != nil {
 		return err
 	}
@@ -88,19 +88,16 @@ func (r *objectReader) snapshot(ctx context.Context) (err error) {
 	return r.flush(ctx)
 }
 
-func (r *objectReader) followChanges(ctx context.Context) (err error) {
-	o := r.offset
-	start := sfapi.Start{After: o.resumeID(), Earliest: r.EventStart == "all"}
-	switch {
-	case o.mode == modePolling:
-		start, err = r.catchUp(ctx)
-	case len(start.After) == 0 && !o.watermark().IsZero():
-		start, err = r.recoverFrom(ctx, "the stored offset has no replay id")
+func (r *objectReader) followChanges(ctx context.Context) error {
+	find := r.origin
+	if r.offset.mode == modePolling {
+		find = r.catchUp
 	}
+	r.offset.mode = modeEvents
+	start, err := find(ctx)
 	if err != nil {
 		return err
 	}
-	o.mode = modeEvents
 	return r.follow(ctx, start)
 }
 

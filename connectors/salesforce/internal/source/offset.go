@@ -19,7 +19,7 @@ const (
 )
 
 // An offset is a stored position, in the Java connector's format. Only the
-// bookmark is connectd's own, and the Java connector ignores it.
+// bookmark and startedAt are connectd's own, and the Java connector ignores them.
 type offset struct {
 	mode      string // empty for a platform event, and before the first start
 	replayID  []byte
@@ -27,6 +27,7 @@ type offset struct {
 	queriedAt time.Time // by the org's clock: every earlier change has been read by a query
 	loadedAt  time.Time // the Java connector drops events before it, so it is the snapshot's start
 	committed time.Time // of the last event
+	startedAt time.Time // by the org's clock: stands for the tip until the stream has a replay id
 	bookmark  bookmark  // inside a snapshot
 }
 
@@ -48,7 +49,9 @@ func (o offset) resumeID() []byte {
 // watermark is a time before which nothing is missing, or zero. The last event
 // comes first even when it is the oldest: a replayed event can undo what a
 // later query read, until the events after it arrive.
-func (o offset) watermark() time.Time { return cmp.Or(o.committed, o.queriedAt, o.loadedAt) }
+func (o offset) watermark() time.Time {
+	return cmp.Or(o.committed, o.queriedAt, o.loadedAt, o.startedAt)
+}
 
 func (o offset) value() connect.Value {
 	fields := make([]connect.Field, 0, 7)
@@ -68,6 +71,7 @@ func (o offset) value() connect.Value {
 	text("probeReplayId", base64.StdEncoding.EncodeToString(o.probe))
 	millis("snapshotCompletionTimestamp", o.loadedAt)
 	millis("commitTimestamp", o.committed)
+	millis("startTimestamp", o.startedAt)
 	if !o.queriedAt.IsZero() {
 		text("lastSystemModstamp", o.queriedAt.UTC().Format(sfapi.DateTimeLayout))
 	}
@@ -101,6 +105,8 @@ func parseOffset(stored connect.Value) (o offset, err error) {
 			o.loadedAt, ok, want = fromMillis(number), isCount, "milliseconds since 1970"
 		case "commitTimestamp":
 			o.committed, ok, want = fromMillis(number), isCount, "milliseconds since 1970"
+		case "startTimestamp":
+			o.startedAt, ok, want = fromMillis(number), isCount, "milliseconds since 1970"
 		case "lastSystemModstamp":
 			o.queriedAt, ok = sfapi.ParseDateTime(text)
 			want = "a time such as 2024-01-31T09:30:00.000Z"

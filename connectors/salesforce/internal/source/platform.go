@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"time"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/salesforce/internal/sfapi"
@@ -20,9 +21,14 @@ func readPlatformEvent(ctx context.Context, p *pipeline) error {
 	}
 	r := &platformReader{stream: stream{pipeline: p, channel: eventChannel(p.name), offset: &stored, saved: stored.replayID}}
 	r.handle = r.addEvents
+	r.timeOf = func(payload connect.Value) time.Time { return fromMillis(member(payload, "CreatedDate").Int()) }
 	// Events cannot be queried, so all that can be recovered is what is still retained.
 	r.restart = func(context.Context) (sfapi.Start, error) { return sfapi.Start{Earliest: true}, nil }
-	return r.follow(ctx, sfapi.Start{After: stored.replayID, Earliest: p.EventStart == "all"})
+	start, err := r.origin(ctx)
+	if err != nil {
+		return err
+	}
+	return r.follow(ctx, start)
 }
 
 func (r *platformReader) addEvents(ctx context.Context, events []sfapi.Event) error {

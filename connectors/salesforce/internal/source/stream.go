@@ -25,6 +25,8 @@ type stream struct {
 
 	// handle adds the records of events, and calls passed after each event's last.
 	handle func(context.Context, []sfapi.Event) error
+	// timeOf tells when an event's payload was committed, or zero.
+	timeOf func(connect.Value) time.Time
 	// restart says where to go on once the offset's replay id is lost.
 	restart func(context.Context) (sfapi.Start, error)
 
@@ -53,6 +55,7 @@ func (s *stream) follow(ctx context.Context, start sfapi.Start) error {
 
 func (s *stream) recoverFrom(ctx context.Context, what string) (sfapi.Start, error) {
 	if err := s.gap(what); err != nil || s.GapRecovery != recoverResync {
+		s.offset.startedAt = time.Time{}
 		return sfapi.Start{}, err
 	}
 	return s.restart(ctx)
@@ -64,7 +67,11 @@ func (s *stream) subscribe(ctx context.Context, start sfapi.Start) (delivered bo
 	for ; ; delivered = true {
 		delivery, err := s.next(ctx, subscription)
 		if err == nil && len(delivery.Events) > 0 {
-			err = s.handle(ctx, delivery.Events)
+			events := delivery.Events
+			if subscription.Rewound() {
+				events = s.sinceStart(ctx, events)
+			}
+			err = s.handle(ctx, events)
 		} else if err == nil && len(delivery.Latest) > 0 {
 			err = s.keepalive(ctx, delivery.Latest)
 		}
@@ -99,7 +106,7 @@ func (s *stream) tip(ctx context.Context) ([]byte, error) {
 
 // passed moves the position to an event whose records have all been added.
 func (s *stream) passed(replayID []byte) {
-	s.offset.replayID, s.offset.probe = replayID, nil
+	s.offset.replayID, s.offset.probe, s.offset.startedAt = replayID, nil, time.Time{}
 	if s.advance(s.offset.value()) {
 		s.saved = replayID
 	}
@@ -140,14 +147,18 @@ var heartbeatSchema = &connect.Schema{
 func (s *stream) keepalive(ctx context.Context, replayID []byte) error {
 	if s.Heartbeat > 0 && !bytes.Equal(replayID, s.saved) && time.Since(s.lastBeat) >= s.Heartbeat {
 		s.lastBeat = time.Now()
-		beat := structOf(heartbeatSchema,
-			connect.String(s.name), connect.String(s.channel), connect.String(replayNumber(replayID)), connect.Int64(s.lastBeat.UnixMilli()))
-		if err := s.add(ctx, connect.Record{Topic: s.heartbeatTopic(), Key: requiredText(s.name), Value: beat, Emitter: "heartbeat"}); err != nil {
+		if err := s.add(ctx, s.heartbeat(replayID)); err != nil {
 			return err
 		}
 	}
 	s.passed(replayID)
 	return nil
+}
+
+func (s *stream) heartbeat(replayID []byte) connect.Record {
+	beat := structOf(heartbeatSchema,
+		connect.String(s.name), connect.String(s.channel), connect.String(replayNumber(replayID)), connect.Int64(time.Now().UnixMilli()))
+	return connect.Record{Topic: s.heartbeatTopic(), Key: requiredText(s.name), Value: beat, Emitter: "heartbeat"}
 }
 
 // replayNumber is for display only: ids are opaque, and of any length.
