@@ -34,12 +34,12 @@ type letter struct {
 
 // shedForTopic changes a letter that the topic refused, and reports whether it is
 // worth sending again. A letter must not fail for the reason its record did.
-func (l *letter) shedForTopic(refusal error) bool {
+func (r *Reporter) shedForTopic(l *letter, refusal error) bool {
 	switch code := connect.Classify(refusal).Code; {
 	case code == codeTooLarge && l.weight < withoutKeyAndHeaders:
 		l.weight++
 	case code == "INVALID_TIMESTAMP" && !l.restamped:
-		l.restamped = true
+		r.restamps = true
 	default:
 		return false
 	}
@@ -79,7 +79,7 @@ func (r *Reporter) renderForTopic(ctx context.Context, l *letter) connect.Record
 	if format != "" {
 		h.add("value.format", format)
 	}
-	if l.restamped {
+	if l.restamped = r.restamps; l.restamped && !m.Timestamp.IsZero() {
 		record.Timestamp = time.Time{}
 		h.add("record.timestamp", strconv.FormatInt(m.Timestamp.UnixMilli(), 10))
 	}

@@ -39,12 +39,16 @@ type Reporter struct {
 	loggers     []*logHandler
 	window      window
 	topic, sink destination
+
+	// restamps is set once the DLQ topic has refused a timestamp. Each refusal
+	// costs a transaction a replay, so no later letter tries its own.
+	restamps bool
 }
 
 // New returns the reporter of one task.
 func New(config Config, options Options) *Reporter {
 	r := &Reporter{config: config, options: options, handlers: map[Class]Handler{}, window: window{budget: config.Budget}}
-	r.topic = destination{sink: options.Topic, render: r.renderForTopic, shed: (*letter).shedForTopic, ordered: true}
+	r.topic = destination{sink: options.Topic, render: r.renderForTopic, shed: r.shedForTopic, ordered: true}
 	r.sink = destination{sink: options.Sink, render: r.renderDocument, shed: (*letter).shedDocument}
 	for _, class := range classes {
 		switch policy := config.policy(class); {

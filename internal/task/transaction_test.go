@@ -1,6 +1,7 @@
 package task_test
 
 import (
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -196,4 +197,17 @@ func TestAbortedInputIsNotReadAndLagReachesZero(t *testing.T) {
 	r.awaitCommitted(4)
 	r.awaitCounts(running, task.Counts{Written: 1})
 	r.equal("rows", r.dest.contents(), rows(0, 1))
+}
+
+func TestLettersThatAreTooOldForTheDLQCostOneReplay(t *testing.T) {
+	r := newRig(t)
+	testenv.CreateTopic(t, r.brokers, r.dlq(), 1, props{"message.timestamp.before.max.ms": "3600000"})
+	old := time.Now().Add(-24 * time.Hour)
+	for range 3 {
+		testenv.Produce(t, r.brokers, &kgo.Record{Topic: r.name, Value: []byte("{"), Timestamp: old})
+	}
+	r.awaitCounts(r.start(exactly, props{"errors.poison.replays.max": "1"}), task.Counts{DeadLettered: 3})
+	for _, letter := range r.await(r.dlq(), 3) {
+		r.equal("the record's timestamp", []string{header(letter, "record.timestamp")}, []string{strconv.FormatInt(old.UnixMilli(), 10)})
+	}
 }
