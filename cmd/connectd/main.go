@@ -7,6 +7,7 @@ import (
 	"github.com/connectd-io/connectd/connectors/clickhouse"
 	"github.com/connectd-io/connectd/connectors/file"
 	"github.com/connectd-io/connectd/connectors/kafka"
+	"github.com/connectd-io/connectd/connectors/nessie"
 	"github.com/connectd-io/connectd/connectors/postgres"
 	"github.com/connectd-io/connectd/connectors/salesforce"
 	"github.com/connectd-io/connectd/connectors/trino"
@@ -18,6 +19,7 @@ func connectors() []connect.Plugin {
 		file.Sink(),
 		file.Source(),
 		kafka.Sink(),
+		nessie.Sink(),
 		postgres.Sink(),
 		salesforce.Source(),
 		salesforce.Sink(),

@@ -32,9 +32,6 @@ func openCatalog(ctx context.Context, c config, client *http.Client) (*rest.Cata
 		// Without this, a catalog that asks for signed requests would get the worker's own AWS identity.
 		rest.WithAwsConfig(aws.Config{Credentials: aws.AnonymousCredentials{}}),
 	)
-	if hasStatus(err, http.StatusNotFound) {
-		return nil, fmt.Errorf("%w; connection.url must be the Iceberg endpoint, which ends in /iceberg", failedTo("open the catalog", err))
-	}
 	return opened, failedTo("open the catalog", err)
 }
 
@@ -64,7 +61,11 @@ func (s *sink) loadTable(ctx context.Context, name string) (*table.Table, error)
 	return t, err
 }
 
-func isMissingTable(err error) bool { return hasStatus(err, http.StatusNotFound) }
+// isMissingTable takes the catalog's word alone: a 404 may come from a proxy, or another API.
+func isMissingTable(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && (r.code == "NoSuchTableException" || r.code == "NoSuchNamespaceException")
+}
 
 // createTable leaves a conflict, which says that another task was first, to the next load.
 func (s *sink) createTable(ctx context.Context, name string, schema *iceberg.Schema) error {

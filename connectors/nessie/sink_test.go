@@ -78,7 +78,7 @@ func testAutoCreate(t *testing.T, server *testenv.Nessie) {
 	dry := p.batch(`{"other":1}`)
 	dry.DryRun = true
 	p.write(s, dry)
-	plain := p.batch(`[]`, `{"n":10,"error":{"a":[1.0]},"ok":true}`, `{"n":10.5}`)
+	plain := p.batch(`[]`, `{"n":10,"error":{"a":[1.0]},"1 a.b-c":true}`, `{"n":10.5}`)
 	if err := s.Write(t.Context(), plain); err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +86,7 @@ func testAutoCreate(t *testing.T, server *testenv.Nessie) {
 		t.Errorf("an array was taken for a row")
 	}
 	p.wantRows(server.Scan(t, "main", p.namespace, "inner", "orders"),
-		`{"n":"10.000000000000000000","error":"{\"a\":[1.0]}","ok":true}`, `{"n":"10.500000000000000000","error":null,"ok":null}`)
+		`{"n":"10.000000000000000000","error":"{\"a\":[1.0]}","1 a.b-c":true}`, `{"n":"10.500000000000000000","error":null,"1 a.b-c":null}`)
 
 	schema := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{
 		{Name: "price", Schema: &connect.Schema{Type: connect.TypeDecimal, Scale: 2}},

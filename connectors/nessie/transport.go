@@ -76,6 +76,9 @@ func catalogRefusal(status int, body []byte) *refusal {
 	if json.Unmarshal(body, &answer) == nil && answer.Error.Message != "" {
 		r.code, r.detail = answer.Error.Type, fmt.Sprintf("%.300q", answer.Error.Message)
 	}
+	if status == http.StatusNotFound && r.code == "" {
+		r.detail = "connection.url must be the Iceberg endpoint, which ends in /iceberg"
+	}
 	if deniesAccess(status) { // the server's text may quote the login
 		r.detail = "check bearer.token, connection.user or oauth.*, and the login's rights on the branch"
 	}

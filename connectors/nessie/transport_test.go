@@ -103,7 +103,8 @@ func TestTheCatalogCannotSendTheLoginElsewhere(t *testing.T) {
 	defer elsewhere.Close()
 	catalog := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/v1/config" {
-			w.WriteHeader(http.StatusNotFound)
+			http.Error(w, `{"error":{"message":"no table","type":"NoSuchTableException"}}`, http.StatusNotFound)
+			return
 		}
 		fmt.Fprintf(w, `{"overrides":{"uri":%q}}`, elsewhere.URL)
 	}))

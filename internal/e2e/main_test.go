@@ -20,6 +20,7 @@ import (
 	"github.com/connectd-io/connectd/connectors/clickhouse"
 	"github.com/connectd-io/connectd/connectors/file"
 	"github.com/connectd-io/connectd/connectors/kafka"
+	"github.com/connectd-io/connectd/connectors/nessie"
 	"github.com/connectd-io/connectd/connectors/postgres"
 	"github.com/connectd-io/connectd/connectors/salesforce"
 	"github.com/connectd-io/connectd/connectors/trino"
@@ -46,7 +47,7 @@ func TestMain(m *testing.M) {
 
 func plugins() []connect.Plugin {
 	return slices.Concat(converter.All(), transform.All(), []connect.Plugin{
-		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(), clickhouse.Sink(), trino.Sink(),
+		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(), clickhouse.Sink(), trino.Sink(), nessie.Sink(),
 		salesforce.Source(), salesforce.Sink(), salesforce.PlatformEventSink(),
 	})
 }
