@@ -12,6 +12,7 @@ import (
 	"github.com/connectd-io/connectd/internal/cli/client"
 	"github.com/connectd-io/connectd/internal/cli/configfile"
 	"github.com/connectd-io/connectd/internal/cli/term"
+	"github.com/connectd-io/connectd/internal/dlq"
 	"github.com/connectd-io/connectd/internal/plan"
 )
 
@@ -20,6 +21,7 @@ type checkFlags struct {
 	worker  string
 	from    string
 	offline bool
+	sample  int
 }
 
 // A verdict is what a check says of one file.
@@ -75,6 +77,9 @@ which connectors connectd runs as they are and what blocks the rest.`,
 	cmd.Flags().StringVar(&flags.worker, "worker", "", "check here, with the settings in this worker `FILE`")
 	cmd.Flags().BoolVar(&flags.offline, "offline", false, "check here, and call no server")
 	cmd.Flags().StringVar(&flags.from, "from", "", "check here the connectors of the Kafka Connect cluster at `URL`")
+	cmd.Flags().IntVar(&flags.sample, "sample", 0, "also try a sink's latest `N` records against its destination, and keep nothing")
+	cmd.MarkFlagsMutuallyExclusive("sample", "offline")
+	cmd.MarkFlagsMutuallyExclusive("sample", "from")
 	cmd.MarkFlagsMutuallyExclusive("url", "from")
 	cmd.MarkFlagsMutuallyExclusive("url", "worker")
 	cmd.MarkFlagsMutuallyExclusive("url", "offline")
@@ -82,6 +87,9 @@ which connectors connectd runs as they are and what blocks the rest.`,
 }
 
 func (f checkFlags) check(ctx context.Context, plugins []connect.Plugin, paths []string) ([]verdict, error) {
+	if f.sample < 0 || f.sample > dlq.MaxSample {
+		return nil, fmt.Errorf("--sample must be from 1 to %d", dlq.MaxSample)
+	}
 	check, err := f.checker(plugins)
 	if err != nil {
 		return nil, err
@@ -112,7 +120,7 @@ func (f checkFlags) checker(plugins []connect.Plugin) (checker, error) {
 		return f.local(plugins, devSettings(plugins))
 	}
 	worker, err := f.client()
-	return worker.Check, err
+	return f.withSample(worker.Check, worker.Sample), err
 }
 
 func (f checkFlags) local(plugins []connect.Plugin, worker map[string]string) (checker, error) {
@@ -124,7 +132,10 @@ func (f checkFlags) local(plugins []connect.Plugin, worker map[string]string) (c
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("the worker's config is invalid:\n%w", errors.Join(errs...))
 	}
-	return func(ctx context.Context, config map[string]string) (client.Report, error) {
+	sample := func(ctx context.Context, config map[string]string, n int) (dlq.Sampled, error) {
+		return dlq.Sample(ctx, catalog, config, n)
+	}
+	return f.withSample(func(ctx context.Context, config map[string]string) (client.Report, error) {
 		var report plan.Report
 		if f.offline {
 			report = catalog.Validate(config)
@@ -132,7 +143,7 @@ func (f checkFlags) local(plugins []connect.Plugin, worker map[string]string) (c
 			report = catalog.Check(ctx, config)
 		}
 		return client.Report{Plugin: report.Plugin.Name, Guarantee: report.Guarantee, Problems: report.Problems}, ctx.Err()
-	}, nil
+	}, sample), nil
 }
 
 func printVerdicts(out term.Printer, verdicts []verdict, asJSON bool) (err error) {
@@ -164,6 +175,7 @@ func (v verdict) print(out term.Printer) {
 		out.Line("  connector  %s (%s)", v.Name, v.Plugin)
 	}
 	v.printFindings(out)
+	printSample(out, v.Sample)
 }
 
 func (v verdict) printFindings(out term.Printer) {

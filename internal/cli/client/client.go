@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/dlq"
 	"github.com/connectd-io/connectd/internal/retry"
 )
 
@@ -67,6 +68,7 @@ type Report struct {
 	Plugin    string            `json:"plugin"`
 	Guarantee string            `json:"guarantee"`
 	Problems  []connect.Problem `json:"problems"`
+	Sample    *dlq.Sampled      `json:"sample,omitempty"`
 }
 
 // Check has the worker try a config against its live destination.
@@ -85,7 +87,7 @@ type answer struct {
 	header http.Header
 }
 
-func (c *Client) call(ctx context.Context, method, path string, body map[string]string, result any) (answer, error) {
+func (c *Client) call(ctx context.Context, method, path string, body, result any) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var payload bytes.Buffer
@@ -94,9 +96,18 @@ func (c *Client) call(ctx context.Context, method, path string, body map[string]
 			return answer{}, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, &payload)
+	response, err := c.send(ctx, method, path, &payload)
 	if err != nil {
 		return answer{}, err
+	}
+	defer response.Body.Close()
+	return answer{response.StatusCode, response.Header}, c.decode(response, result)
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, body)
+	if err != nil {
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
@@ -105,12 +116,11 @@ func (c *Client) call(ctx context.Context, method, path string, body map[string]
 	}
 	response, err := c.http.Do(request)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return answer{}, fmt.Errorf("%s: %w; give the CA that signed its certificate with --ca-file or CONNECTD_CA_FILE", c.base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("%s: %w; give the CA that signed its certificate with --ca-file or CONNECTD_CA_FILE", c.base.Redacted(), errors.Unwrap(err))
 	} else if err != nil {
-		return answer{}, fmt.Errorf("no worker answers at %s: %w; start one, or name another with --url or CONNECTD_URL", c.base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("no worker answers at %s: %w; start one, or name another with --url or CONNECTD_URL", c.base.Redacted(), errors.Unwrap(err))
 	}
-	defer response.Body.Close()
-	return answer{response.StatusCode, response.Header}, c.decode(response, result)
+	return response, nil
 }
 
 func (c *Client) decode(response *http.Response, result any) error {

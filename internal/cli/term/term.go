@@ -83,14 +83,20 @@ func (p Printer) Block(indent, text string) {
 
 // JSON prints v, with \u escapes for all that a terminal would act on.
 func (p Printer) JSON(v any) error {
-	var encoded, safe strings.Builder
+	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	for _, r := range encoded.String() {
+	_, err := io.WriteString(p.out, escapeJSON(encoded.String()))
+	return err
+}
+
+func escapeJSON(encoded string) string {
+	var safe strings.Builder
+	for _, r := range encoded {
 		if r == '\n' || strconv.IsGraphic(r) {
 			safe.WriteRune(r)
 			continue
@@ -99,8 +105,7 @@ func (p Printer) JSON(v any) error {
 			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
-	_, err := io.WriteString(p.out, safe.String())
-	return err
+	return safe.String()
 }
 
 // escape spells control characters, invisible ones and invalid bytes as Go does.

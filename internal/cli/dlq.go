@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/connectd-io/connectd/internal/cli/client"
+	"github.com/connectd-io/connectd/internal/cli/term"
+	"github.com/connectd-io/connectd/internal/dlq"
+)
+
+func dlqCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dlq",
+		Short: "Understand, replay and discard a connector's dead letters",
+		Example: `  connectd dlq summary orders
+  connectd dlq replay orders --cause 23514 --dry-run`,
+		Args: withUsage(cobra.NoArgs),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(summaryCommand(), listCommand(), showCommand(), exportCommand(), replayCommand(), discardCommand(), jobsCommand(), cancelCommand())
+	return cmd
+}
+
+// A dlqCall is one run of a dlq command.
+type dlqCall struct {
+	clientFlags
+	cause, class, since, state string
+	all                        bool
+
+	name    string
+	letters client.Letters
+	out     term.Printer
+	notes   term.Printer // beside the result
+	bar     *term.Bar
+}
+
+// command returns a command whose first argument names the connector.
+func (c *dlqCall) command(use, short string, args int, run func(ctx context.Context, cmd *cobra.Command, rest []string) error) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, Args: withUsage(cobra.ExactArgs(args)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			worker, err := c.client()
+			if err != nil {
+				return err
+			}
+			c.name, c.letters = args[0], worker.Letters(args[0])
+			c.out, c.notes, c.bar = term.New(cmd.OutOrStdout()), term.New(cmd.ErrOrStderr()), term.NewBar(cmd.ErrOrStderr())
+			defer c.bar.Clear()
+			return run(cmd.Context(), cmd, args[1:])
+		},
+	}
+	c.addTo(cmd, defaultURL)
+	return cmd
+}
+
+func (c *dlqCall) addFilters(cmd *cobra.Command, all string) *cobra.Command {
+	cmd.Flags().StringVar(&c.cause, "cause", "", "only letters with this `CAUSE` of the summary, or its code alone")
+	cmd.Flags().StringVar(&c.class, "class", "", "only this `CLASS`: deserialization, processing, production or api")
+	cmd.Flags().StringVar(&c.since, "since", "", "only letters since a `TIME`, or for a span such as 90m or 7d")
+	cmd.Flags().BoolVar(&c.all, "all", false, all)
+	return cmd
+}
+
+func (c *dlqCall) addStateFilters(cmd *cobra.Command) *cobra.Command {
+	c.addFilters(cmd, "letters in every state, not only open and held ones")
+	cmd.Flags().StringVar(&c.state, "state", "", "only this `STATE`: open, held, replayed, superseded, discarded or passed")
+	cmd.MarkFlagsMutuallyExclusive("all", "state")
+	return cmd
+}
+
+func (c *dlqCall) filters() url.Values {
+	filters := url.Values{"cause": {c.cause}, "class": {c.class}, "since": {c.since}, "state": {c.state}}
+	if c.all {
+		filters.Set("state", "all")
+	}
+	return filters
+}
+
+// summary returns once the worker has read the whole topic, which other calls would wait for in silence.
+func (c *dlqCall) summary(ctx context.Context) (dlq.Summary, error) {
+	defer c.bar.Clear()
+	for {
+		s, err := c.letters.Summary(ctx, c.filters())
+		if err != nil || s.Unread == 0 {
+			return s, err
+		}
+		c.bar.Show("reading "+s.Topic, s.Read, s.Read+s.Unread)
+	}
+}
+
+func summaryCommand() *cobra.Command {
+	c := new(dlqCall)
+	return c.addFilters(c.command("summary NAME", "Count dead letters by cause", 1, func(ctx context.Context, _ *cobra.Command, _ []string) error {
+		s, err := c.summary(ctx)
+		switch {
+		case err != nil:
+			return err
+		case c.json:
+			return c.out.JSON(s)
+		}
+		printSummary(c.out, s, c.all)
+		return nil
+	}), "also causes that have no open or held letter left")
+}
+
+func listCommand() *cobra.Command {
+	c, limit, after := new(dlqCall), 0, ""
+	cmd := c.addStateFilters(c.command("list NAME", "List dead letters, without their payloads", 1, func(ctx context.Context, _ *cobra.Command, _ []string) error {
+		if _, err := c.summary(ctx); err != nil {
+			return err
+		}
+		filters := c.filters()
+		filters.Set("limit", strconv.Itoa(limit))
+		filters.Set("after", after)
+		page, err := c.letters.List(ctx, filters)
+		switch {
+		case err != nil:
+			return err
+		case c.json:
+			return c.out.JSON(page)
+		}
+		printPage(c.out, page)
+		return nil
+	}))
+	cmd.Flags().IntVar(&limit, "limit", 50, "letters on a page, at most 1000")
+	cmd.Flags().StringVar(&after, "after", "", "start after the letter with this `ID`")
+	return cmd
+}
+
+func showCommand() *cobra.Command {
+	c := new(dlqCall)
+	return c.command("show NAME ID", "Show one dead letter with its payload", 2, func(ctx context.Context, _ *cobra.Command, ids []string) error {
+		shown, err := c.letters.Show(ctx, ids[0])
+		switch {
+		case err != nil:
+			return err
+		case c.json:
+			return c.out.JSON(shown)
+		}
+		printShown(c.out, shown)
+		return nil
+	})
+}
+
+func exportCommand() *cobra.Command {
+	c, path := new(dlqCall), ""
+	cmd := c.addStateFilters(c.command("export NAME", "Write dead letters as JSON Lines, byte for byte", 1, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+		s, err := c.summary(ctx)
+		if err != nil {
+			return err
+		}
+		if path == "" {
+			return c.letters.Export(ctx, c.filters(), term.JSONLines(cmd.OutOrStdout()))
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // it holds payloads
+		if err != nil {
+			return err
+		}
+		n := s.Counts
+		total := map[string]int{
+			"": n.Open + n.Held, "all": n.Open + n.Held + n.Replayed + n.Superseded + n.Discarded + n.Passed,
+			"open": n.Open, "held": n.Held, "replayed": n.Replayed, "superseded": n.Superseded, "discarded": n.Discarded, "passed": n.Passed,
+		}[c.filters().Get("state")]
+		lines := &lineCounter{bar: c.bar, total: int64(total)}
+		if err := errors.Join(c.letters.Export(ctx, c.filters(), io.MultiWriter(file, lines)), file.Close()); err != nil {
+			return err
+		}
+		c.bar.Clear()
+		c.notes.Line("Wrote %s to %s", plural(int(lines.count), "letter"), path)
+		return nil
+	}))
+	cmd.Flags().StringVarP(&path, "output", "o", "", "write to this `FILE`, not to standard output")
+	return cmd
+}
+
+type lineCounter struct {
+	bar          *term.Bar
+	count, total int64
+}
+
+func (l *lineCounter) Write(p []byte) (int, error) {
+	l.count += int64(bytes.Count(p, []byte("\n")))
+	l.bar.Show("exporting", l.count, l.total)
+	return len(p), nil
+}
