@@ -206,11 +206,11 @@ func TestKafkaToSalesforceConvergesThroughFaultsAndKills(t *testing.T) {
 	org := startOrg(t)
 	sink := salesforceExample(t, "salesforce-sink.json", org)
 	testenv.CreateTopic(t, testenv.Kafka(t), sink["topics"], 1, nil)
-	org.Reject("Account", sfsim.Rule{Field: "Name", Value: "banned", Code: "FIELD_CUSTOM_VALIDATION_EXCEPTION", Message: "not this name"})
+	org.Reject("Account", sfsim.Rule{Field: "Name", Value: "banned", Code: "FIELD_CUSTOM_VALIDATION_EXCEPTION", Message: "canary is not a name"})
 	flaws := []struct{ value, reason string }{
 		{`{"Ext__c":"bad %d"}`, "REQUIRED_FIELD_MISSING: Name is required"},
-		{`{"Ext__c":"bad %d","Name":"banned"}`, "FIELD_CUSTOM_VALIDATION_EXCEPTION"},
-		{`{"Ext__c":"bad %d","Name":"n","NumberOfEmployees":"many"}`, "NumberOfEmployees"},
+		{`{"Ext__c":"bad %d","Name":"banned"}`, "FIELD_CUSTOM_VALIDATION_EXCEPTION: a validation rule refused the row"},
+		{`{"Ext__c":"bad %d","Name":"n","NumberOfEmployees":"canary"}`, "INVALID_TYPE_ON_FIELD_IN_RECORD: NumberOfEmployees takes a whole number"},
 		{`{"Ext__c":"bad %d",`, "JSON"},
 	}
 
@@ -263,7 +263,51 @@ func TestKafkaToSalesforceConvergesThroughFaultsAndKills(t *testing.T) {
 		t.Errorf("the org has %d rows, want %d, each with its last name:\ngot  %q\nwant %q", len(rows), len(want), got, want)
 	}
 	for offset, headers := range wantLetters(t, sink, rejected) {
-		wantAll(t, fmt.Sprint("the reason of letter ", offset), headers["exception.message"], reasons[offset])
+		reason := headers["exception.message"]
+		wantAll(t, fmt.Sprint("the reason of letter ", offset), reason, reasons[offset])
+		if headers["failure.class"] == "api" && !strings.HasPrefix(reason, headers["code"]+": ") {
+			t.Errorf("the reason %q does not start with the code %s", reason, headers["code"])
+		}
+		if headers["code"] == "FIELD_CUSTOM_VALIDATION_EXCEPTION" {
+			wantAll(t, "the stack trace", headers["exception.stacktrace"], "canary is not a name")
+		}
+	}
+	told := w.log.String() + w.call(http.MethodGet, "/metrics", "") + w.call(http.MethodGet, "/connectors/"+sink["name"]+"/status", "")
+	if strings.Contains(told, "canary") || strings.Contains(told, "Zoë") {
+		t.Errorf("the log, metrics or status quote a record:\n%s", told)
+	}
+}
+
+func TestTenThousandUpsertsThroughAWorker(t *testing.T) {
+	t.Parallel()
+	w := startWorker(t, nil)
+	upsert := func(textBytes int) (calls, batches int) {
+		org := startOrg(t)
+		sink := merged(salesforceExample(t, "salesforce-sink.json", org), map[string]string{"sf.write.mode": "rest"})
+		testenv.CreateTopic(t, testenv.Kafka(t), sink["topics"], 1, nil)
+		records := make([]*kgo.Record, 10_000)
+		for i := range records {
+			value := fmt.Appendf(nil, `{"Ext__c":"%d","Name":"n","Description":"%s"}`, i, strings.Repeat("x", textBytes))
+			records[i] = &kgo.Record{Topic: sink["topics"], Value: value}
+		}
+		testenv.Produce(t, testenv.Kafka(t), records...)
+		w.apply(sink["name"], sink)
+		awaitCommitted(w, sink["name"], sink["topics"], int64(len(records)))
+		if rows := len(org.Rows("Account")); rows != len(records) {
+			t.Fatalf("rows = %d, want %d", rows, len(records))
+		}
+		_, count, _ := strings.Cut(w.call(http.MethodGet, "/metrics", ""), `task_batch_size_count{connector="`+sink["name"]+`",task="0"} `)
+		_, err := fmt.Sscan(count, &batches)
+		must(t, err)
+		t.Logf("%d bytes of text: %d calls in %d batches", textBytes, org.Stats().APICalls, batches)
+		return org.Stats().APICalls, batches
+	}
+	if calls, _ := upsert(100); calls > 51 {
+		t.Errorf("small records cost %d calls, want at most 51", calls)
+	}
+	// These pass the 8 MB of a batch, and a slow broker cuts more batches still.
+	if calls, batches := upsert(1500); calls > 50+batches {
+		t.Errorf("large records cost %d calls in %d batches, want at most 51 and one for each further batch", calls, batches)
 	}
 }
 
