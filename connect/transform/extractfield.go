@@ -4,14 +4,12 @@ import "github.com/connectd-io/connectd/connect"
 
 type extractFieldConfig struct {
 	Field string `key:"field" required:"true" doc:"The field to keep."`
-	fieldOptions
+	pathOptions
 }
 
 func (c extractFieldConfig) Validate() []connect.Problem {
-	if _, err := c.path(c.Field); err != nil {
-		return []connect.Problem{{Key: "field", Message: err.Error()}}
-	}
-	return nil
+	_, err := c.path(c.Field)
+	return problem("field", err)
 }
 
 func openExtractField(c extractFieldConfig) (edit, error) {

@@ -2,27 +2,26 @@ package transform
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
 )
 
-// fieldOptions are the keys of every transform that reads fields.
-type fieldOptions struct {
-	Syntax      string `key:"field.syntax.version" default:"V1" oneof:"V1,V2" doc:"V1 takes a field's name as written. V2 reads dots as nesting, with backticks around a name that holds one."`
-	UseDefaults bool   `key:"replace.null.with.default" default:"true" doc:"Whether a null field reads as its schema's default, when there is one."`
+// pathOptions are the keys of a transform that can read nested fields.
+type pathOptions struct {
+	Syntax string `key:"field.syntax.version" default:"V1" oneof:"V1,V2" doc:"V1 takes a field's name as written. V2 reads dots as nesting, with backticks around a name that holds one."`
+	nullOptions
 }
 
 // A fieldPath names a field, which may be nested.
 type fieldPath struct {
-	text        string
-	steps       []string
-	useDefaults bool
+	text  string
+	steps []string
+	nullOptions
 }
 
-func (o fieldOptions) path(text string) (p fieldPath, err error) {
-	p = fieldPath{text: text, steps: []string{text}, useDefaults: o.UseDefaults}
+func (o pathOptions) path(text string) (p fieldPath, err error) {
+	p = fieldPath{text: text, steps: []string{text}, nullOptions: o.nullOptions}
 	if o.Syntax == "V2" {
 		p.steps, err = splitPath(text)
 	}
@@ -63,20 +62,17 @@ func closingBacktick(text string) int {
 func (p fieldPath) find(v connect.Value) (connect.Value, error) {
 	for _, step := range p.steps {
 		switch s := v.Schema(); {
-		case v.IsNull():
-			return connect.Value{}, nil
 		case v.Type() == connect.TypeMap:
-			v = entryOf(v, step)
-		case v.Type() != connect.TypeStruct:
-			return v, p.blame("needs a struct or a JSON object, and got " + v.Type().String() + "; check the converter")
-		case s != nil && s.Field(step) == nil:
-			return v, p.blame("is not in the record's schema")
+			v = p.orDefault(entryOf(v, step))
+		case v.Type() != connect.TypeStruct && !v.IsNull():
+			return v, blame(p.text, needsStruct(v))
+		case s != nil && s.Type == connect.TypeStruct && s.Field(step) == nil:
+			return v, blame(p.text, notInSchema)
+		case v.IsNull():
+			v = v.WithSchema(s.Field(step))
 		default:
 			v, _ = v.Field(step)
-			v = v.WithSchema(s.Field(step))
-		}
-		if s := v.Schema(); v.IsNull() && s != nil && p.useDefaults {
-			v = s.Default.WithSchema(s)
+			v = p.orDefault(v.WithSchema(s.Field(step)))
 		}
 	}
 	return v, nil
@@ -93,8 +89,4 @@ func entryOf(m connect.Value, key string) connect.Value {
 		}
 	}
 	return connect.Value{}
-}
-
-func (p fieldPath) blame(reason string) error {
-	return &connect.Error{Kind: connect.KindBadRecord, Field: p.text, Message: fmt.Sprintf("field %q %s", p.text, reason)}
 }

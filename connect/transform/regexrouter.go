@@ -15,10 +15,8 @@ func (c regexRouterConfig) Validate() []connect.Problem {
 	if c.Regex.anywhere == nil {
 		return nil
 	}
-	if _, err := c.Regex.template(c.Replacement); err != nil {
-		return []connect.Problem{{Key: "replacement", Message: err.Error()}}
-	}
-	return nil
+	_, err := c.Regex.template(c.Replacement)
+	return problem("replacement", err)
 }
 
 type regexRouter struct {

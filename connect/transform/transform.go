@@ -1,5 +1,6 @@
-// Package transform holds the built-in single-message transforms, under Kafka
-// Connect's names and keys.
+// Package transform holds the built-in single-message transforms and predicates,
+// under Kafka Connect's names and keys. Each task opens its own and calls them
+// from one goroutine, so they hold no locks.
 package transform
 
 import (
@@ -9,20 +10,44 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
-// All returns every built-in transform.
+const javaPackage = "org.apache.kafka.connect.transforms."
+
+// All returns every built-in transform and predicate.
 func All() []connect.Plugin {
 	return slices.Concat(
-		onRecord("RegexRouter", "Renames the topics that match a regular expression.", openRegexRouter),
+		onKeyOrValue("Cast", "Changes the type of fields, or of the whole.", openCast),
+		onRecord("DropHeaders", "Removes headers by name.", openDropHeaders),
 		onKeyOrValue("ExtractField", "Replaces a struct with one of its fields.", openExtractField),
+		onRecord("Filter", "Drops every record that its predicate chooses.", openFilter),
+		onKeyOrValue("Flatten", "Lifts nested fields to the top, joining their names.", openFlatten),
+		onKeyOrValue("HeaderFrom", "Moves or copies fields into headers.", openHeaderFrom),
+		onKeyOrValue("HoistField", "Wraps the whole in a struct of one field.", openHoistField),
+		onKeyOrValue("InsertField", "Adds fields that hold a record's coordinates or a constant.", openInsertField),
+		onRecord("InsertHeader", "Adds a constant header.", openInsertHeader),
+		onKeyOrValue("MaskField", "Replaces fields with their type's zero or a constant.", openMaskField),
+		onRecord("RegexRouter", "Renames the topics that match a regular expression.", openRegexRouter),
+		onKeyOrValue("ReplaceField", "Drops and renames fields.", openReplaceField),
+		onKeyOrValue("SetSchemaMetadata", "Sets a schema's name or version.", openSetSchemaMetadata),
+		onKeyOrValue("TimestampConverter", "Converts between text, Unix time, dates, times and timestamps.", openTimestampConverter),
+		onRecord("TimestampRouter", "Renames the topic after the record's timestamp.", openTimestampRouter),
+		onRecord("ValueToKey", "Makes the key from fields of the value.", openValueToKey),
+		predicates(),
 	)
 }
 
 // onRecord declares a transform of the whole record.
 func onRecord[C any](name, doc string, open func(C) (connect.Transform, error)) []connect.Plugin {
 	p := connect.TransformPlugin(name, open)
-	p.Aliases = []string{"org.apache.kafka.connect.transforms." + name}
-	p.Doc = doc
+	p.Aliases, p.Doc = []string{javaPackage + name}, doc
 	return []connect.Plugin{p}
+}
+
+// A change is a transform that keeps every record.
+type change func(r *connect.Record) error
+
+func (c change) Apply(_ context.Context, r *connect.Record) (bool, error) {
+	err := c(r)
+	return err == nil, err
 }
 
 // An edit returns the new form of v, which is r's key or its value.
@@ -55,4 +80,12 @@ func (t sideTransform) Apply(_ context.Context, r *connect.Record) (bool, error)
 	}
 	*side = v
 	return true, nil
+}
+
+// problem is the result of a Validate method that checks one key.
+func problem(key string, err error) []connect.Problem {
+	if err == nil {
+		return nil
+	}
+	return []connect.Problem{{Key: key, Message: err.Error()}}
 }

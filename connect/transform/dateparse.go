@@ -1,0 +1,152 @@
+package transform
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// checkReadable refuses the letters that count weeks. With them Java ignores
+// the month and the day that it has read, which is seldom what was meant.
+func (p datePattern) checkReadable() error {
+	for _, part := range p.parts {
+		if strings.ContainsRune("YwWF", rune(part.letter)) {
+			return fmt.Errorf("uses the letter %c, which counts weeks and is not supported for reading; the calendar year is y", part.letter)
+		}
+	}
+	return nil
+}
+
+// dateFields holds what was read, by its pattern letter. Hours are under H or K,
+// months under M, and the zone under Z, as minutes east of UTC.
+type dateFields map[byte]int
+
+// parse is as lenient as Java: a field past its range carries into the next,
+// and text after the pattern's end is ignored.
+func (p datePattern) parse(text string) (time.Time, error) {
+	if err := p.checkReadable(); err != nil {
+		return time.Time{}, fmt.Errorf("is a string, and format %w", err)
+	}
+	fields, rest := dateFields{}, text
+	for i, part := range p.parts {
+		var ok bool
+		at := len(text) - len(rest)
+		switch {
+		case part.letter == 0:
+			rest, ok = strings.CutPrefix(rest, part.literal)
+		case part.isNumber():
+			rest, ok = fields.readNumber(rest, part, i+1 < len(p.parts) && p.parts[i+1].isNumber())
+		default:
+			rest, ok = fields.readText(strings.TrimLeft(rest, " \t"), part)
+		}
+		if !ok {
+			return time.Time{}, fmt.Errorf("does not match format at byte %d", at)
+		}
+	}
+	return fields.time(), nil
+}
+
+func (f dateFields) time() time.Time {
+	or := func(letter byte, unset int) int {
+		if n, ok := f[letter]; ok {
+			return n
+		}
+		return unset
+	}
+	year, month, dayOfMonth := or('y', 1970), or('M', 1), or('d', 1)
+	if or('G', 1) == 0 {
+		year = 1 - year
+	}
+	if dayOfYear, ok := f['D']; ok {
+		month, dayOfMonth = 1, dayOfYear
+	}
+	hour := or('H', f['K']+12*f['a'])
+	return time.Date(year, time.Month(month), dayOfMonth, hour, f['m']-f['Z'], f['s'], f['S']*int(time.Millisecond), time.UTC)
+}
+
+// readNumber takes every digit, unless another number abuts this one.
+func (f dateFields) readNumber(text string, part datePart, abuts bool) (rest string, ok bool) {
+	window := text
+	if abuts {
+		if len(text) < part.count {
+			return text, false
+		}
+		window = text[:part.count]
+	}
+	number := strings.TrimLeft(window, " \t")
+	after := strings.TrimLeft(strings.TrimPrefix(number, "-"), "0123456789")
+	number = number[:len(number)-len(after)]
+	wide, err := strconv.ParseInt(number, 10, 32)
+	switch n := int(wide); {
+	case part.letter == 'y' && part.count <= 2 && len(number) == 2 && n >= 0:
+		earliest := time.Now().Year() - 80
+		f['y'] = earliest + (n-earliest%100+100)%100
+	case part.letter == 'k' && n == 24:
+		f['H'] = 0
+	case part.letter == 'h' && n == 12:
+		f['K'] = 0
+	default:
+		f[cmp.Or(sameField[part.letter], part.letter)] = n
+	}
+	return text[len(window)-len(after):], err == nil
+}
+
+var (
+	sameField = map[byte]byte{'L': 'M', 'k': 'H', 'h': 'K'}
+
+	dateNames = map[byte][]string{
+		'G': {"BC", "AD"},
+		'a': {"AM", "PM"},
+		'E': strings.Fields("Sunday Monday Tuesday Wednesday Thursday Friday Saturday"),
+		'M': strings.Fields("January February March April May June July August September October November December"),
+	}
+
+	// Each has a sign, hours and minutes as its groups.
+	generalZone = []*regexp.Regexp{
+		regexp.MustCompile(`\A([+-])([01]\d|2[0-3])([0-5]\d)`),
+		regexp.MustCompile(`\A(?i:GMT)([+-])([01]?\d|2[0-3]):([0-5]\d)`),
+		regexp.MustCompile(`\A(?i:GMT|UTC|Coordinated Universal Time)()()()`),
+	}
+	isoZone = []*regexp.Regexp{
+		regexp.MustCompile(`\A(?:Z|([+-])([01]\d|2[0-3])())`),
+		regexp.MustCompile(`\A(?:Z|([+-])([01]\d|2[0-3])([0-5]\d))`),
+		regexp.MustCompile(`\A(?:Z|([+-])([01]\d|2[0-3]):([0-5]\d))`),
+	}
+)
+
+func (f dateFields) readText(text string, part datePart) (rest string, ok bool) {
+	switch part.letter {
+	case 'z', 'Z':
+		return f.readZone(text, generalZone)
+	case 'X':
+		return f.readZone(text, isoZone[part.count-1:part.count])
+	}
+	letter := cmp.Or(sameField[part.letter], part.letter)
+	for i, name := range dateNames[letter] {
+		for _, spelling := range []string{name, name[:min(3, len(name))]} {
+			if len(text) >= len(spelling) && strings.EqualFold(text[:len(spelling)], spelling) {
+				if f[letter] = i; letter == 'M' {
+					f[letter]++
+				}
+				return text[len(spelling):], true
+			}
+		}
+	}
+	return text, false
+}
+
+func (f dateFields) readZone(text string, forms []*regexp.Regexp) (rest string, ok bool) {
+	for _, form := range forms {
+		if match := form.FindStringSubmatch(text); match != nil {
+			hours, _ := strconv.Atoi(match[1] + "0" + match[2])
+			minutes, _ := strconv.Atoi(match[1] + "0" + match[3])
+			f['Z'], rest = hours*60+minutes, text[len(match[0]):]
+			// An offset that no form took must not pass as plain GMT.
+			return rest, match[1] != "" || !strings.EqualFold(match[0], "GMT") || strings.IndexAny(rest, "+-") != 0
+		}
+	}
+	return text, false
+}

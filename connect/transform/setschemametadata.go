@@ -1,0 +1,41 @@
+package transform
+
+import (
+	"cmp"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+type setSchemaMetadataConfig struct {
+	Name    string `key:"schema.name" doc:"The schema's new name."`
+	Version int    `key:"schema.version" min:"1" max:"2147483647" doc:"The schema's new version."`
+	nullOptions
+}
+
+func (c setSchemaMetadataConfig) Validate() []connect.Problem {
+	if c.Name == "" && c.Version == 0 {
+		return []connect.Problem{{Key: "schema.name", Message: "or schema.version is required"}}
+	}
+	return nil
+}
+
+func openSetSchemaMetadata(c setSchemaMetadataConfig) (edit, error) {
+	schemas := newDerivation(func(s *connect.Schema) (*connect.Schema, error) {
+		out := *s
+		out.Name, out.Version = cmp.Or(c.Name, s.Name), cmp.Or(c.Version, s.Version)
+		return &out, nil
+	})
+	return func(_ *connect.Record, v connect.Value) (connect.Value, error) {
+		switch {
+		case v.Schema() == nil && !v.IsNull():
+			return v, connect.BadRecordf("needs a schema, and the record has none; check the converter")
+		case v.Type() != connect.TypeStruct:
+			return schemas.describe(v, v)
+		}
+		fields, err := c.members(v)
+		if err != nil {
+			return v, err
+		}
+		return schemas.describe(connect.Struct(fields...), v)
+	}, nil
+}

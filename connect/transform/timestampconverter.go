@@ -1,0 +1,131 @@
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+type timestampConverterConfig struct {
+	Target    string      `key:"target.type" required:"true" oneof:"string,unix,Date,Time,Timestamp" doc:"What to convert to."`
+	Field     string      `key:"field" doc:"The field to convert. Unset, the whole is converted."`
+	Format    datePattern `key:"format" doc:"A SimpleDateFormat pattern that writes and reads strings, in UTC."`
+	Precision string      `key:"unix.precision" default:"milliseconds" oneof:"seconds,milliseconds,microseconds,nanoseconds" doc:"The unit of Unix time, written or read."`
+	nullOptions
+}
+
+var (
+	timestampTargets = map[string]connect.Type{
+		"string": connect.TypeString, "unix": connect.TypeInt64,
+		"Date": connect.TypeDate, "Time": connect.TypeTime, "Timestamp": connect.TypeTimestamp,
+	}
+	unixUnits = map[string]time.Duration{
+		"seconds": time.Second, "milliseconds": time.Millisecond, "microseconds": time.Microsecond, "nanoseconds": time.Nanosecond,
+	}
+)
+
+func (c timestampConverterConfig) Validate() []connect.Problem {
+	switch {
+	case c.Target != "string":
+		return problem("format", c.Format.checkReadable())
+	case len(c.Format.parts) == 0:
+		return []connect.Problem{{Key: "format", Message: "is required when target.type is string"}}
+	}
+	return nil
+}
+
+func openTimestampConverter(c timestampConverterConfig) (edit, error) {
+	target, fields := timestampTargets[c.Target], []string{c.Field}
+	convert := func(v connect.Value) (connect.Value, error) {
+		if c.Field != "" && !v.IsNull() {
+			return c.editMembers(v, fields, c.convert)
+		}
+		out, err := c.convert("", v)
+		if err != nil {
+			return v, blame("", err.Error())
+		}
+		return out, nil
+	}
+	schemas := newDerivation(func(s *connect.Schema) (_ *connect.Schema, err error) {
+		if c.Field == "" {
+			return plainSchema(target, s.Optional), nil
+		}
+		out := *s
+		out.Fields = slices.Clone(s.Fields)
+		for i, f := range s.Fields {
+			if f.Name == c.Field {
+				out.Fields[i].Schema = plainSchema(target, f.Schema.Optional)
+			}
+		}
+		out.Default, err = convert(s.Default.WithSchema(s))
+		return &out, err
+	})
+	return func(_ *connect.Record, v connect.Value) (connect.Value, error) {
+		out, err := convert(v)
+		if err != nil {
+			return v, err
+		}
+		return schemas.describe(out, v)
+	}, nil
+}
+
+func (c timestampConverterConfig) convert(_ string, v connect.Value) (connect.Value, error) {
+	if v.IsNull() {
+		return connect.Value{}, nil
+	}
+	t, err := c.read(v)
+	switch target := timestampTargets[c.Target]; {
+	case err != nil:
+		return v, err
+	case target == connect.TypeString:
+		return connect.String(c.Format.format(t)), nil
+	case target == connect.TypeInt64:
+		n, err := rescale(t.UnixMilli(), time.Millisecond, unixUnits[c.Precision])
+		return connect.Int64(n), err
+	default:
+		return temporal(t, target), nil
+	}
+}
+
+// read keeps whole milliseconds, as Kafka Connect does.
+func (c timestampConverterConfig) read(v connect.Value) (time.Time, error) {
+	switch t := v.Type(); {
+	case isTemporal(t):
+		return v.Time().Truncate(time.Millisecond), nil
+	case t == connect.TypeInt64:
+		ms, err := rescale(v.Int(), unixUnits[c.Precision], time.Millisecond)
+		return time.UnixMilli(ms).UTC(), err
+	case t != connect.TypeString:
+		return time.Time{}, fmt.Errorf("is of type %s, and must be a string, an int64, a date, a time or a timestamp", t)
+	case len(c.Format.parts) == 0:
+		return time.Time{}, errors.New("is a string; set format to read it")
+	}
+	return c.Format.parse(v.Text())
+}
+
+func rescale(n int64, from, to time.Duration) (int64, error) {
+	if from <= to {
+		return n / int64(to/from), nil
+	}
+	factor := int64(from / to)
+	if n > math.MaxInt64/factor || n < math.MinInt64/factor {
+		return 0, errors.New("is too far from 1970; check unix.precision")
+	}
+	return n * factor, nil
+}
+
+// temporal takes the date, the time of day or all of t, which is in UTC.
+func temporal(t time.Time, target connect.Type) connect.Value {
+	switch target {
+	case connect.TypeDate:
+		return connect.Date(t)
+	case connect.TypeTime:
+		return connect.Time(t.Sub(connect.Date(t).Time()))
+	default:
+		return connect.Timestamp(t)
+	}
+}

@@ -1,0 +1,62 @@
+package transform
+
+import (
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+type valueToKeyConfig struct {
+	Fields []string `key:"fields" required:"true" doc:"The fields of the value that make the key."`
+	pathOptions
+}
+
+func (c valueToKeyConfig) paths() (paths []fieldPath, err error) {
+	for i, field := range c.Fields {
+		path, err := c.path(field)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(c.Fields[:i], field) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+func (c valueToKeyConfig) Validate() []connect.Problem {
+	_, err := c.paths()
+	return problem("fields", err)
+}
+
+func openValueToKey(c valueToKeyConfig) (connect.Transform, error) {
+	paths, err := c.paths()
+	schemas := newDerivation(func(s *connect.Schema) (*connect.Schema, error) {
+		key := &connect.Schema{Type: connect.TypeStruct}
+		for _, path := range paths {
+			field, _ := path.find(connect.Value{}.WithSchema(s))
+			if field.Schema() == nil {
+				return nil, blame(path.text, notInSchema)
+			}
+			key.Fields = append(key.Fields, connect.SchemaField{Name: path.text, Schema: field.Schema()})
+		}
+		return key, nil
+	})
+	return change(func(r *connect.Record) (err error) {
+		if r.Value.IsNull() {
+			return errTombstone
+		}
+		fields := make([]connect.Field, len(paths))
+		for i, path := range paths {
+			fields[i].Name = path.text
+			if fields[i].Value, err = path.find(r.Value); err != nil {
+				return err
+			}
+		}
+		key, err := schemas.describe(connect.Struct(fields...), r.Value)
+		if err == nil {
+			r.Key = key
+		}
+		return err
+	}), err
+}
