@@ -48,7 +48,7 @@ func (p *Producer) screen(ctx context.Context, o *Outgoing) error {
 	if limits == nil || time.Since(limits.loaded) > limitsTrusted {
 		if err := p.loadLimits(ctx, o.Record.Topic); err != nil {
 			if o.Refusal = asRefusal(o, err); o.Refusal != nil {
-				return nil
+				return nil //nolint:nilerr // the error is the record's refusal
 			}
 			return fmt.Errorf("produce to topic %q: %w", o.Record.Topic, err)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -133,4 +134,17 @@ func TestRestartedTaskRetriesAfresh(t *testing.T) {
 			r.mustMention("the log after the restart", afterRestart, "Retryable failure")
 		})
 	}
+}
+
+func TestBatchThatAlwaysTimesOutIsHalved(t *testing.T) {
+	r := newRig(t)
+	r.dest.inject(faults{before: func(_ context.Context, batch *connect.Batch) error {
+		if len(batch.Records) > 2 {
+			return connect.Transient(context.DeadlineExceeded)
+		}
+		return nil
+	}})
+	r.send(rows(0, 4)...)
+	r.awaitCounts(r.start(exactly), task.Counts{Written: 4})
+	r.equal("rows", r.dest.contents(), rows(0, 4))
 }

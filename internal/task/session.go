@@ -75,7 +75,7 @@ type session struct {
 // An errand is work that another goroutine needs done between two writes.
 type errand func() *connect.TaskError
 
-func newSession(t *Task, lease context.Context) *session {
+func newSession(lease context.Context, t *Task) *session {
 	s := &session{Task: t, lease: lease, watch: &kafka.Watch{}, errands: make(chan errand)}
 	s.running, s.stop = context.WithCancel(t.running)
 	s.active, s.retire = context.WithCancel(s.running)

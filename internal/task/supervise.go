@@ -72,7 +72,7 @@ func (t *Task) supervise(props map[string]string) {
 		if lease == nil {
 			continue
 		}
-		fault, how := newSession(t, lease).run()
+		fault, how := newSession(lease, t).run()
 		if lease.Err() != nil {
 			t.metrics.Restarts.Inc()
 			t.log.Warn("the task's epoch is thrown away; it starts again from the last commit if it is still this worker's", "error", errNoLease)

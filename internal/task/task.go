@@ -113,6 +113,7 @@ type Task struct {
 	// These outlive a session.
 	restarts, replays      retry.Budget
 	writeDelay, startDelay retry.Backoff
+	shortBatch             shortBatch
 }
 
 // Start starts a task and returns at once. changed, which must not block, is

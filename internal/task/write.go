@@ -33,10 +33,15 @@ func (s *session) advance() *connect.TaskError {
 	c := s.head
 	for s.retryAt = nil; c.settled < len(c.items); {
 		if s.active.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // being asked to stop is no fault
 		}
 		if s.awaitsDecision(&c.items[c.settled]) {
 			if fault := s.decide(&c.items[c.settled]); fault != nil {
+				return fault
+			}
+		}
+		if s.shortBatch > 0 { // several slow writes would outlast one transaction
+			if fault := s.commit(); fault != nil {
 				return fault
 			}
 		}
@@ -91,7 +96,7 @@ func (s *session) gather() *batch {
 	c, b := s.head, &s.batch
 	clear(b.Records)
 	b.Batch, b.indexes = connect.Batch{Records: b.Records[:0]}, b.indexes[:0]
-	limit := min(len(c.items), c.settled+s.plan.Errors.BatchLimit(s.plan.BatchRecords))
+	limit := min(len(c.items), c.settled+s.plan.Errors.BatchLimit(cmp.Or(int(s.shortBatch), s.plan.BatchRecords)))
 	for b.end = c.settled; b.end < limit && !s.awaitsDecision(&c.items[b.end]); b.end++ {
 		if c.items[b.end].fate == pending {
 			b.Records, b.indexes = append(b.Records, c.records[b.end]), append(b.indexes, b.end)
@@ -101,19 +106,22 @@ func (s *session) gather() *batch {
 }
 
 func (s *session) writeNext() *connect.TaskError {
-	b, uncommitted := s.gather(), s.producer.Uncommitted()
+	b, uncommitted, start := s.gather(), s.producer.Uncommitted(), time.Now()
 	err := s.write(b)
 	// A failed write that added to the transaction may not have told of all that it added.
 	s.inDoubt = s.producer.Aborted() != nil || errors.Is(err, connect.ErrFenced) ||
 		err != nil && !isFatalRefusal(err) && s.producer.Uncommitted() > uncommitted
 	if s.inDoubt || err != nil && s.store != nil {
-		return s.loseEpoch(cmp.Or(err, s.producer.Aborted()))
+		err = cmp.Or(err, s.producer.Aborted())
+		s.shortBatch.noteLoss(len(b.Records), err)
+		return s.loseEpoch(err)
 	}
 	if fault := s.settle(); fault != nil {
 		return fault
 	}
 	switch {
 	case err == nil:
+		s.shortBatch.noteWrite(s.plan, len(b.Records), time.Since(start))
 		s.writeDelay.Reset()
 		s.board.clearWait(s.atWrite)
 		return nil
