@@ -1,7 +1,6 @@
 package rest_test
 
 import (
-	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -32,10 +31,10 @@ func TestEveryFileOfTheConsoleHasItsTypeAndThePolicy(t *testing.T) {
 }
 
 func TestTheConsoleRedirectsWithinAProxysPrefixEvenWhileTheWorkerStarts(t *testing.T) {
-	answer := serve(faulty{}, http.MethodGet, "/ui", nil)
+	answer := serve(faulty{}, "/ui")
 	equal(t, "code", answer.Code, 302)
 	equal(t, "location", answer.Header().Get("Location"), "ui/")
-	equal(t, "the page", serve(faulty{}, http.MethodGet, "/ui/", nil).Code, 200)
+	equal(t, "the page", serve(faulty{}, "/ui/").Code, 200)
 }
 
 func TestTheConsoleLearnsItsRole(t *testing.T) {

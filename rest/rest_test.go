@@ -1,7 +1,6 @@
 package rest_test
 
 import (
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -54,9 +53,9 @@ type faulty struct {
 func (f faulty) Health() rest.Health     { return f.health }
 func (faulty) Plugins() []connect.Plugin { panic("canary") }
 
-func serve(w rest.Worker, method, path string, body io.Reader) *httptest.ResponseRecorder {
+func serve(w rest.Worker, path string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
-	rest.NewServer(w, rest.Options{}).Handler.ServeHTTP(answer, httptest.NewRequest(method, path, body))
+	rest.NewServer(w, rest.Options{}).Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 	return answer
 }
 
@@ -70,14 +69,14 @@ func TestEachProbeFailsForItsOwnReasons(t *testing.T) {
 	} {
 		var got [3]int
 		for i, path := range []string{"/health", "/health/live", "/health/ready"} {
-			got[i] = serve(faulty{health: tt.health}, http.MethodGet, path, nil).Code
+			got[i] = serve(faulty{health: tt.health}, path).Code
 		}
 		equal(t, name, got, tt.want)
 	}
 }
 
 func TestAPanicIsA500ThatQuotesNothing(t *testing.T) {
-	answer := serve(faulty{health: rest.Health{Started: true}}, http.MethodGet, "/connector-plugins", nil)
+	answer := serve(faulty{health: rest.Health{Started: true}}, "/connector-plugins")
 	if answer.Code != http.StatusInternalServerError || strings.Contains(answer.Body.String(), "canary") {
 		t.Errorf("answer = %d %s", answer.Code, answer.Body)
 	}
