@@ -13,6 +13,7 @@ export const cluster = {
   summaries: new Map(), // of dead letters, by connector
   updated: null,
   error: null, // of the last poll
+  sickness: null, // why a worker that answers is not healthy
 };
 
 export const hasLetters = (connector) => Boolean(connector.config['errors.deadletterqueue.topic.name']?.trim());
@@ -26,10 +27,7 @@ export function whyNoWrites() {
 }
 
 function connectorOf(name, { info, status }, measured) {
-  const tasks = status.tasks.map((task) => {
-    const live = measured.find((m) => m.task === task.id);
-    return { ...task, live };
-  });
+  const tasks = status.tasks.map((task) => ({ ...task, live: measured.find((m) => m.task === task.id) }));
   const live = tasks.flatMap((task) => task.live ?? []);
   return {
     ...status.connector, name, tasks, live, type: status.type, config: info.config,
@@ -39,11 +37,13 @@ function connectorOf(name, { info, status }, measured) {
 
 export async function poll() {
   try {
-    const [session, listed, measured] = await Promise.all(
-      ['ui/session', 'connectors?expand=status&expand=info', 'debug/tasks?scope=cluster'].map((route) => get(route, pollPatience)));
+    const [sickness, session, listed, measured] = await Promise.all([
+      get('health', pollPatience).then(() => null, (error) => error.message),
+      ...['ui/session', 'connectors?expand=status&expand=info', 'debug/tasks?scope=cluster'].map((route) => get(route, pollPatience)),
+    ]);
     const byConnector = Map.groupBy(measured, (task) => task.connector);
     const connectors = Object.keys(listed).sort().map((name) => connectorOf(name, listed[name], byConnector.get(name) ?? []));
-    Object.assign(cluster, { session, connectors: new Map(connectors.map((c) => [c.name, c])), updated: new Date(), error: null });
+    Object.assign(cluster, { sickness, session, connectors: new Map(connectors.map((c) => [c.name, c])), updated: new Date(), error: null });
     sample(connectors);
     summarizeInTurn();
   } catch (error) {

@@ -1,7 +1,7 @@
 // The form of a config: one row for each key, with its documentation and its problems.
 
 import { h } from './dom.js';
-import { visible } from './format.js';
+import { plural, visible } from './format.js';
 import { redraw } from './screen.js';
 import { button, card } from './widgets.js';
 
@@ -15,10 +15,10 @@ function sectionOf(key, definition) {
   if (first.includes(key)) return 'Connector';
   if (/^(errors\.|behavior\.on\.\w+\.errors|processing\.guarantee)/.test(key)) return 'Errors and guarantee';
   if (/^(transforms|predicates|(key|value|header)\.converter)/.test(key)) return 'Converters and transforms';
-  return definition && definition.group !== 'Common' ? 'Plugin' : 'Other';
+  return definition && definition.group !== 'Common' ? 'Plugin' : 'Other keys';
 }
 
-const sections = ['Connector', 'Plugin', 'Converters and transforms', 'Errors and guarantee', 'Other'];
+const sections = ['Connector', 'Plugin', 'Converters and transforms', 'Errors and guarantee', 'Other keys'];
 
 export class Fields {
   showAllProblems = false; // until a first check or save, only those of keys that are set
@@ -63,7 +63,20 @@ export class Fields {
       h('label', { for: fieldId(key) }, h('code', visible(key)), definition?.required && h('small', ' required')),
       h('div', control, h('div.about', { id: `about-${fieldId(key)}` },
         problems.map(({ message, warning }) => h('p', { class: warning ? 'warn' : 'bad' }, `${warning ? 'Warning' : 'Error'}: ${visible(message)}`)),
-        h('p.muted', definition?.documentation, !readonly && this.draft.values.get(key)?.includes(mask) && ` Leave ${mask} as it is to keep the stored secret.`))));
+        h('p.muted', !problems.some(({ message }) => message.includes(definition?.documentation)) && definition?.documentation, !readonly && this.draft.values.get(key)?.includes(mask) && ` Leave ${mask} as it is to keep the stored secret.`))));
+  }
+
+  get #unlisted() { return [...this.draft.keys.values()].filter(({ name, offered }) => offered && !this.#listed.has(name)); }
+
+  #section(title, keys, readonly) {
+    const more = this.#unlisted.filter((key) => sectionOf(key.name, key) === title);
+    const showMore = () => {
+      for (const { name } of more) this.#listed.add(name);
+      redraw();
+    };
+    return (keys.length > 0 || more.length > 0) && card(title,
+      more.length > 0 && button(`Show ${plural(more.length, 'more key')}`, showMore, { class: 'small quiet' }),
+      keys.map((key) => this.#row(key, readonly)));
   }
 
   #adder() {
@@ -81,7 +94,7 @@ export class Fields {
       event.preventDefault();
       add();
     };
-    const others = [...this.draft.keys.values()].filter(({ name, offered }) => offered && !this.#listed.has(name));
+    const others = this.#unlisted;
     return h('div.card', h('div.field',
       h('label', { for: 'new-key' }, 'Add a key'),
       h('div',
@@ -97,7 +110,7 @@ export class Fields {
     const ordered = [...new Set([...first, ...forErrors, ...keys.keys(), ...this.#listed])].filter((key) => this.#listed.has(key));
     const bySection = Map.groupBy(ordered, (key) => sectionOf(key, keys.get(key)));
     return [
-      sections.map((title) => bySection.has(title) && card(title, null, bySection.get(title).map((key) => this.#row(key, readonly)))),
+      sections.map((title) => this.#section(title, bySection.get(title) ?? [], readonly)),
       !readonly && keys.size > 0 && this.#adder(),
     ];
   }

@@ -75,7 +75,11 @@ function patchChildren(parent, children) {
 export function patch(parent, ...children) {
   const heirs = [];
   for (let at = document.activeElement; parent.contains(at); at = at.parentElement.closest('[tabindex]')) heirs.push(at);
+  // A field that is removed may fire a last event, whose handler would patch in the middle of this.
+  const silence = (event) => event.stopPropagation();
+  parent.addEventListener('input', silence, true);
   patchChildren(parent, children);
+  parent.removeEventListener('input', silence, true);
   const heir = heirs.find((element) => element.isConnected);
   if (heir && heir !== document.activeElement) heir.focus({ preventScroll: true });
 }

@@ -54,8 +54,8 @@ export class Jobs {
     ask({
       title: `Replay ${selection.words}`, verb: 'Replay',
       body: [
-        h('p', 'Open letters go through this connector alone, with its present config. One that a later record has superseded is skipped, and one that fails again stays open.'),
-        field('Reason (optional)', { name: 'reason', placeholder: 'What was fixed?' }),
+        h('p', `This sends ${plural(selection.size, 'open letter')} through this connector alone, with its present config. One that a later record has superseded is skipped, and one that fails again stays open.`),
+        field('Reason (optional)', { name: 'reason', maxlength: 200, placeholder: 'What was fixed?' }),
         field('Letters a second for each task (optional)', { name: 'rate', type: 'number', min: 1, max: 1e9, placeholder: 'No limit' }),
         h('label.check', h('input', { type: 'checkbox', name: 'force' }),
           h('span', 'Force the unknown letters', h('small', 'Where it cannot be proved that no later record exists, an old value may overwrite a newer one.'))),
@@ -69,7 +69,7 @@ export class Jobs {
       title: `Discard ${selection.words}`, verb: 'Discard', danger: true,
       body: [
         h('p', `This closes ${plural(selection.size, 'open letter')}${selection.request.ids ? '' : ', and any more that have just arrived,'} without writing anything. A discarded letter stays in the topic, but is not replayed.`),
-        field('Reason', { name: 'reason', required: true, pattern: '.*\\S.*' }, 'Recorded with your name and the time.'),
+        field('Reason', { name: 'reason', required: true, maxlength: 200, pattern: '.*\\S.*' }, 'Recorded with your name and the time.'),
       ],
       submit: ({ reason }) => this.#start('discard', selection, { reason }),
     });

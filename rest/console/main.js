@@ -24,17 +24,17 @@ const pages = {
   missing: () => ({ title: 'Not found', view: () => empty('There is no such page', h('a', { href: to.connectors }, 'See all connectors')) }),
 };
 
-let place, page, timer, polling, pollAgain;
+let place, page, loadPage, timer;
 
 const focusPage = () => document.querySelector('main').focus({ preventScroll: true });
 
 function outage({ status, message }) {
   const stale = cluster.updated ? ` What you see is from ${cluster.updated.toLocaleTimeString()}.` : '';
-  return notice('bad', status ? 'The worker refuses to answer' : 'Offline', `${visible(message)}${stale} The console keeps trying.`, button('Try now', refresh));
+  return notice('bad', status ? 'The worker is not available' : 'Offline', `${visible(message)}${stale} The console keeps trying.`, button('Try now', refresh));
 }
 
 function draw() {
-  const { session, connectors, error } = cluster;
+  const { session, connectors, error, sickness } = cluster;
   document.title = `${visible(page.title)} · connectd`;
   patch(document.getElementById('app'),
     button('Skip to the page', focusPage, { class: 'skip' }),
@@ -42,35 +42,46 @@ function draw() {
       h('a.brand', { href: to.connectors }, h('img', { src: 'icon.svg', alt: '', width: 22, height: 22 }), 'connectd'),
       h('span.muted.wide', location.host, session?.version && ` · ${session.version}`),
       h('div.tools',
-        session?.user && h('span.muted', visible(session.user)),
+        session?.user && h('span.muted.wide', visible(session.user)),
         session && !isAdmin() && badge('read-only', 'info'),
-        error ? badge('offline', 'bad') : connectors && badge('live', 'good'),
+        error ? badge('offline', 'bad') : sickness ? badge('unhealthy', 'warn') : connectors && badge('live', 'good'),
         themeSwitch())),
     h('main', { tabindex: -1 },
-      h('div.outage', { role: 'alert' }, error && outage(error)),
+      h('div.outage', { role: 'alert' }, error ? outage(error) : sickness && notice('warn', 'The worker is not healthy, so states may be out of date', visible(sickness))),
       h('div.page', { key: place, class: error && 'stale' }, connectors ? page.view() : !error && loading('the cluster'))));
 }
 
-async function refresh() {
-  pollAgain = polling;
-  if (polling) return;
-  polling = true;
-  clearTimeout(timer);
-  try {
-    await poll();
-    draw();
-    if (!cluster.error) await page.load?.();
-    draw();
-  } finally {
-    polling = false;
-    if (pollAgain || !document.hidden) timer = setTimeout(refresh, pollAgain ? 0 : page.hurried?.() ? hurriedInterval : pollInterval);
-  }
+// oneAtATime runs work, and once more afterwards if it is asked for meanwhile.
+function oneAtATime(work) {
+  let asked = 0;
+  return async () => {
+    if (asked++) return;
+    try {
+      for (let served = 0; served < asked; draw()) {
+        served = asked;
+        await work();
+      }
+    } finally {
+      asked = 0;
+    }
+  };
 }
+
+// A page that loads slowly holds up neither the polls nor the next page.
+const refresh = oneAtATime(async () => {
+  clearTimeout(timer);
+  await poll();
+  if (!cluster.error) loadPage();
+  if (!document.hidden) timer = setTimeout(refresh, page.hurried?.() ? hurriedInterval : pollInterval);
+});
 
 function navigate() {
   const route = currentRoute();
   const [first, moved] = [!page, route.place !== place];
-  if (moved) [place, page] = [route.place, pages[route.page](route)];
+  if (moved) {
+    [place, page] = [route.place, pages[route.page](route)];
+    loadPage = oneAtATime(page.load ?? (() => {}));
+  }
   draw();
   if (moved && !first) {
     scrollTo(0, 0);

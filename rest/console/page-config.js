@@ -33,13 +33,12 @@ class Editor {
     this.#busy = null;
     this.fields.showAllProblems = true;
     redraw();
-    if (this.draft.error || this.draft.errors.length) document.getElementById('verdict')?.focus();
+    if (this.draft.error || this.draft.errors.length) (document.querySelector('#verdict button') ?? document.getElementById('verdict'))?.focus();
   }
 
   #check = () => this.#attempt('Trying the config against its destination…', () => this.draft.check());
 
-  #save = (event) => {
-    event.preventDefault();
+  #save = () => {
     this.#attempt('Saving…', async () => {
       await this.draft.validate();
       if (this.draft.error || this.draft.errors.length) return;
@@ -94,7 +93,8 @@ class Editor {
     const readonly = !isAdmin();
     const { stored, changes } = this.draft;
     const blocked = this.#busy ?? (this.#jsonError && 'Mend the JSON first.');
-    return h('form.editor', { onsubmit: this.#save, novalidate: true },
+    // Enter in a field must not start a connector on half a config.
+    return h('form.editor', { onsubmit: (event) => event.preventDefault() },
       h('div.stack', this.#json === null ? this.fields.view(readonly) : this.#jsonView(readonly)),
       h('div.side', card('Review', button(this.#json === null ? 'JSON' : 'Form', this.#toggleJSON, { class: 'small', 'aria-label': `Show as ${this.#json === null ? 'JSON' : 'a form'}`, unavailable: blocked }),
         h('div.body',
@@ -102,7 +102,7 @@ class Editor {
           stored && changes.length > 0 && h('p', 'Saving restarts the tasks, and changes ', changes.map(([key], i) => [i > 0 && ', ', code(key)]), '.'),
           h('div.tools',
             action('Check', this.#check, { unavailable: blocked }),
-            action(stored ? 'Save' : 'Create', null, { type: 'submit', class: 'primary', unavailable: blocked ?? (stored && changes.length === 0 && 'Nothing has changed.') }))))));
+            action(stored ? 'Save' : 'Create', this.#save, { class: 'primary', unavailable: blocked ?? (stored && changes.length === 0 && 'Nothing has changed.') }))))));
   }
 }
 

@@ -40,13 +40,16 @@ function record({ key, value, headers }) {
 
 export function letterPage({ name, id }) {
   const jobs = new Jobs(name);
-  let shown, error;
+  let shown, shownAfter, error;
 
   async function load() {
     if (!cluster.connectors.has(name) || !isAdmin()) return;
     try {
       await jobs.load();
-      [shown, error] = [await get(path`connectors/${name}/dlq/letters/${id}`), null];
+      // A payload may be large, and only a job changes a letter that is not held.
+      const lastJob = JSON.stringify(jobs.all[0] ?? null);
+      if (lastJob !== shownAfter || shown.letter.state === 'held') shown = await get(path`connectors/${name}/dlq/letters/${id}`);
+      [shownAfter, error] = [lastJob, null];
     } catch (refusal) {
       error = refusal;
     }

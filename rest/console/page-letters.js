@@ -54,7 +54,7 @@ function causeRow(name, cause, filter, jobs) {
 
 function causes(name, summary, filter, jobs) {
   const { open } = summary.counts;
-  return card('Causes', open > 0 ? [h('span.muted', `All ${count(open)} open`), jobs.buttons({ request: { all: true }, words: 'all open letters', size: open })] : badge('nothing open', 'good'),
+  return card('Causes', open > 0 ? [h('span.muted', plural(open, 'open letter')), jobs.buttons({ request: { all: true }, words: 'all open letters', size: open })] : badge('nothing open', 'good'),
     open > 0 && steps,
     table([['Cause', 'fill'], ['Open', 'number'], ['States', 'wide states'], ['Last seen', 'number wide'], ['Actions', 'actions']],
       summary.causes.map((cause) => causeRow(name, cause, filter, jobs))));
