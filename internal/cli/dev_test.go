@@ -43,7 +43,8 @@ func demoTwice(t *testing.T, flags ...string) *command {
 
 func TestDemoToAFile(t *testing.T) {
 	inDirectory(t, nil)
-	demoTwice(t).expect(t, 0, "9 read = 6 written + 3 dead-lettered", "strainer", `"caf\xe9"`, "orders[0]@2, stage VALUE_CONVERTER", " status --url http://")
+	demoTwice(t).expect(t, 0, "9 read = 6 written + 3 dead-lettered", "strainer", `"caf\xe9"`, "orders[0]@2, stage VALUE_CONVERTER", " status --url http://",
+		" dlq summary demo --url http://", "/ui/#/connectors/demo/dlq")
 	if got := contentOf("connectd-demo.txt"); strings.Count(got, "\n") != 7 || strings.Count(got, "kettle") != 1 {
 		t.Errorf("the file holds %q, want a comment and six orders", got)
 	}

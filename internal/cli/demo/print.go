@@ -58,20 +58,26 @@ func printAccounting(out term.Printer, c client.Counts) {
 }
 
 func printNextSteps(out term.Printer, o Options) {
-	status := invocation() + " status"
-	if o.URL != o.DefaultURL {
-		status += " --url " + o.URL
+	command := func(arguments string) string {
+		if o.URL != o.DefaultURL {
+			arguments += " --url " + o.URL
+		}
+		return invocation() + " " + arguments
 	}
 	out.Line("%s", term.Bold.Text("Try next, in another terminal"))
 	for _, step := range []struct{ purpose, command string }{
-		{"See what the task is doing", status},
+		{"See what the task is doing", command("status")},
 		{"Read its config, as from Kafka Connect", "curl " + o.URL + "/connectors/" + connectorName + "/config"},
 		{"Count its errors", "curl -s " + o.URL + "/metrics | grep ^connectd_errors_total"},
 		{"Send an order, with any Kafka client", fmt.Sprintf("echo '%s' | kcat -P -b %s -t %s", laterOrder, o.Brokers, ordersTopic)},
+		{"Group the dead letters by cause", command("dlq summary " + connectorName)},
 	} {
 		out.Line("   %s", term.Dim.Text("# "+step.purpose))
 		out.Line("   %s", step.command)
 	}
+	out.Line("")
+	out.Line("%s", term.Bold.Text("Or open the console, to read the dead letters and replay them"))
+	out.Line("   %s", term.Cyan.Text(o.URL+"/ui/#/connectors/"+connectorName+"/dlq"))
 	out.Line("")
 }
 
