@@ -137,5 +137,7 @@ func (s *session) fail(c *chunk, i int, class reporter.Class, at site, attempts 
 		f.Serialized = refused.serialized
 	}
 	f.SetCause(err)
+	secrets := s.env.Catalog.Secrets().Of(s.id.Connector)
+	f.Message, f.Trace = secrets.Redact(f.Message), secrets.Redact(f.Trace)
 	c.items[i].fate, c.items[i].failure = failed, f
 }

@@ -85,7 +85,7 @@ stop_servers() {
 	end_supervised
 	local server
 	for server in "$CONNECTD_SERVERS_DIR"/connectd-*; do
-		if [[ ${server##*/} =~ ^connectd-([a-z]+)-([0-9]+)$ ]]; then
+		if [[ ${server##*/} =~ ^connectd-([a-z-]+)-([0-9]+)$ ]]; then
 			"$repo_root/scripts/${BASH_REMATCH[1]}" stop "${BASH_REMATCH[2]}"
 		fi
 	done
