@@ -76,6 +76,9 @@ func (m *Member) rebalance(ctx context.Context) error {
 		return errOvertaken
 	case errors.Is(err, kafkago.RebalanceInProgress), errors.Is(err, kafkago.IllegalGeneration):
 		return errOvertaken
+	case m.synced != ticket{} && !errors.Is(err, kafkago.FencedInstanceID) && !errors.Is(err, kafkago.InconsistentGroupProtocol):
+		// The worker's config has served, so a refusal now is for the broker's operator to mend.
+		return connect.Transient(m.explain(err))
 	}
 	return m.explain(err)
 }

@@ -70,7 +70,7 @@ var errStale = errors.New("the config has changed")
 // Configure runs a plugin's validation outside the store's lock, where a slow
 // one would hold up every write, and starts over if another write came first.
 func (a api) Configure(ctx context.Context, name, state string, edit func(map[string]string) (map[string]string, error)) (rest.Connector, error) {
-	a.refresh()
+	a.catchUp(a.store.Configs.CatchUp)
 	for {
 		seen, _ := a.store.Configs.Connector(name)
 		config, err := edit(seen.Config)

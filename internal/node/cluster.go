@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -64,15 +65,19 @@ func (n *Node) join(ctx context.Context) error {
 const refreshTimeout = time.Second
 
 // refresh lets a client behind a load balancer read what it wrote to another worker.
-func (n *Node) refresh() {
+func (n *Node) refresh() { n.catchUp(n.store.Configs.CatchUp, n.store.Statuses.CatchUp) }
+
+func (n *Node) catchUp(topics ...func(context.Context) error) {
 	if !n.cluster.hasPeers() || n.reach().Outage != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(n.life, refreshTimeout)
 	defer cancel()
-	if n.store.Configs.CatchUp(ctx) == nil {
-		_ = n.store.Statuses.CatchUp(ctx) // watchKafka tells of an outage
+	var reading sync.WaitGroup
+	for _, read := range topics {
+		reading.Go(func() { _ = read(ctx) }) // watchKafka tells of an outage
 	}
+	reading.Wait()
 }
 
 // host is a node as its membership sees it: a [cluster.Host].

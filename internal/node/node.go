@@ -214,6 +214,7 @@ func (n *Node) follow() {
 		n.supervisors.wakeAll()
 		n.publisher.wake.signal()
 		n.level.follow(n.store.Configs.LogLevel(rootLogger))
+		n.supervisors.rest(n.life)
 		select {
 		case <-n.store.Configs.Changed():
 		case <-n.reassigned:

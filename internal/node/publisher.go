@@ -27,6 +27,7 @@ func newPublisher(n *Node) *publisher {
 
 func (p *publisher) run() {
 	p.wake.repeat(p.node.life, p.node.log, "Cannot update the status topic yet", func(ctx context.Context) error {
+		defer p.node.supervisors.rest(ctx)
 		ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 		defer cancel()
 		return p.publish(ctx, p.statuses())

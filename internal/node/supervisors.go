@@ -2,10 +2,12 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/connectd-io/connectd/internal/task"
 )
@@ -52,6 +54,15 @@ func (all *supervisors) wakeAll() {
 	}
 	for _, s := range all.list() {
 		s.wake.signal()
+	}
+}
+
+// rest follows a pass over all connectors. A burst of changes so shares a few
+// passes, where one for each would cost the square of their number.
+func (all *supervisors) rest(ctx context.Context) {
+	select {
+	case <-time.After(min(time.Duration(len(all.list()))*time.Millisecond, 250*time.Millisecond)):
+	case <-ctx.Done():
 	}
 }
 
