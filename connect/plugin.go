@@ -41,6 +41,7 @@ type Plugin struct {
 
 	CannotStop   bool // a sink that cannot honour [Batch.StopOnReject]
 	CannotDryRun bool // a sink that cannot honour [Batch.DryRun]
+	AppendsOnly  bool // a sink in which no record can replace another; any other should be a [RowNamer]
 
 	// Transactional declares a sink whose writes are exactly-once under that
 	// guarantee: it is an [OffsetStore], or writes only through

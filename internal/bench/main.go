@@ -39,12 +39,13 @@ func main() {
 func run(o *options) (err error) {
 	chosen := slices.DeleteFunc(scenarios(o), func(s scenario) bool { return !o.only.MatchString(s.name) })
 	drilled := slices.DeleteFunc(slices.Clone(drills), func(d drill) bool { return !o.only.MatchString(d.name) })
+	summarizes := o.only.MatchString(summaryScenario)
 	switch {
 	case o.connectd == "" || o.kafka == "" || o.postgres == "":
 		return errors.New("-connectd, -kafka and -postgres are required; scripts/bench sets them")
 	case o.records < 1 || o.runs < 1 || flag.NArg() > 0:
 		return errors.New("-records and -runs must be at least 1, and there are no arguments but flags")
-	case len(chosen)+len(drilled) == 0:
+	case len(chosen)+len(drilled) == 0 && !summarizes:
 		return fmt.Errorf("-only %q matches no scenario; docs/benchmarks.md lists them", &o.only)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -57,6 +58,7 @@ func run(o *options) (err error) {
 
 	// Scenarios take turns, so that a slow spell of the machine falls on all alike.
 	results, times := map[string][]result{}, map[string][]float64{}
+	var summaries []summaryRun
 	for round := 1; round <= o.runs; round++ {
 		for _, s := range chosen {
 			r, err := s.measure(ctx, l)
@@ -73,6 +75,20 @@ func run(o *options) (err error) {
 			}
 			log.Printf("run %d of %d, %s: %.2f s", round, o.runs, d.name, took.Seconds())
 			times[d.name] = append(times[d.name], took.Seconds())
+		}
+		if summarizes {
+			r, err := measureSummary(ctx, l, engine{o.connectd, "worker"}, o.records)
+			if err != nil {
+				return fmt.Errorf("%s: %w", summaryScenario, err)
+			}
+			log.Printf("run %d of %d, %s: %.2f s", round, o.runs, summaryScenario, r.first)
+			summaries = append(summaries, r)
+		}
+	}
+	if summarizes {
+		fmt.Printf("\n%d dead letters, medians of %d runs\n\n", o.records, o.runs)
+		if err := reportSummaries(os.Stdout, summaries); err != nil || len(chosen)+len(drilled) == 0 {
+			return err
 		}
 	}
 	if len(drilled) > 0 {

@@ -16,7 +16,7 @@ import (
 // A job's edits must fit in one request, and in one Kafka record.
 const (
 	maxEditBytes = 900_000
-	maxEdits     = 5000
+	maxEdits     = 2000
 	maxEditLine  = 8 << 20 // with the error headers, which are not sent
 )
 

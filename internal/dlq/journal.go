@@ -79,7 +79,7 @@ func (j *journal) take(s stretch) error {
 			return fmt.Errorf("offset %d of topic %q is not a record of a dead-letter job; set dlq.storage.topic to a topic of its own", r.Offset, r.Topic)
 		}
 		if j.ledgers[e.Connector] == nil {
-			j.ledgers[e.Connector] = &ledger{marks: map[uint64]mark{}, edited: map[uint64]change{}, keys: map[string]bool{}}
+			j.ledgers[e.Connector] = newLedger()
 		}
 		j.ledgers[e.Connector].apply(&e)
 	}

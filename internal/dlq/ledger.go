@@ -16,6 +16,10 @@ type ledger struct {
 	keys   map[string]bool
 }
 
+func newLedger() *ledger {
+	return &ledger{marks: map[uint64]mark{}, edited: map[uint64]change{}, keys: map[string]bool{}}
+}
+
 // A mark is what the last job made of a letter.
 type mark struct {
 	finding  unique.Handle[finding]

@@ -139,10 +139,11 @@ func (o *outflow) begin(ctx context.Context) error {
 	return nil
 }
 
-func (o *outflow) catchUp(ctx context.Context, turn *task.Turn) error {
+func (o *outflow) catchUp(ctx context.Context, turn *task.Turn) (read int64, _ error) {
 	for name, tracks := range o.tracks {
 		ends, err := tracks[0].offsets(ctx, atEnd, turn == nil)
 		for i := 0; i < len(tracks) && err == nil; i++ {
+			read += ends[tracks[i].partition] - tracks[i].next
 			err = tracks[i].readTo(ctx, ends[tracks[i].partition], func(records []*kgo.Record) error {
 				for _, r := range records {
 					id := idOf(name, string(r.Key))
@@ -154,10 +155,10 @@ func (o *outflow) catchUp(ctx context.Context, turn *task.Turn) error {
 			})
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return read, nil
 }
 
 func (o *outflow) judge(c *candidate) verdict {

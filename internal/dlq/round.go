@@ -19,7 +19,7 @@ const (
 	roundLetters = 100_000
 
 	// A turn holds live traffic up, so it starts only once little is left to read, and has a deadline.
-	nearlyCaughtUp = 250 * time.Millisecond
+	nearlyCaughtUp = 10_000 // offsets
 	turnReading    = 10 * time.Second
 )
 
@@ -45,8 +45,8 @@ type evidence interface {
 	begin(ctx context.Context) error
 
 	// catchUp reads what the task has written since the last call: all of it when
-	// it has the turn, and else what is committed.
-	catchUp(ctx context.Context, turn *task.Turn) error
+	// it has the turn, and else what is committed. It returns how many offsets that was.
+	catchUp(ctx context.Context, turn *task.Turn) (int64, error)
 
 	// judge returns the zero verdict for a letter that is proved safe.
 	judge(c *candidate) verdict
@@ -186,16 +186,18 @@ func (r *round) replayBatch(ctx context.Context, s stake, batch []*candidate, is
 		return err
 	}
 	var told func() event
+	var replay *task.Replay
 	err := turn(ctx, r.post, func(t *task.Turn) error {
 		reading, cancel := context.WithTimeout(ctx, turnReading)
 		defer cancel()
-		if err := r.evidence.catchUp(reading, t); err != nil {
+		if _, err := r.evidence.catchUp(reading, t); err != nil {
 			if reading.Err() != nil {
 				return task.ErrBusy
 			}
 			return err
 		}
-		replay, written := r.choose(s, batch)
+		var written []*candidate
+		replay, written = r.choose(s, batch)
 		told = sync.OnceValue(func() event {
 			for i, c := range written {
 				if _, rejection := replay.Outcome(i); rejection != nil {
@@ -222,7 +224,10 @@ func (r *round) replayBatch(ctx context.Context, s stake, batch []*candidate, is
 	// A task that is stopping still says what it wrote, or that would be written again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kafkaTimeout)
 	defer cancel()
-	if err := hiccup.Do(ctx, func() error { return r.journal.ensure(ctx, told()) }, nil); err != nil {
+	if replay.Told {
+		return r.journal.catchUp(ctx, toEnd)
+	}
+	if err := hiccup.Do(ctx, func() error { return r.journal.append(ctx, told()) }, nil); err != nil {
 		return err
 	}
 	r.post.Forget(s.lane)
@@ -232,8 +237,7 @@ func (r *round) replayBatch(ctx context.Context, s stake, batch []*candidate, is
 // approach does the long read, beside the task's live traffic.
 func (r *round) approach(ctx context.Context) error {
 	for range 5 {
-		start := time.Now()
-		if err := r.evidence.catchUp(ctx, nil); err != nil || time.Since(start) < nearlyCaughtUp {
+		if read, err := r.evidence.catchUp(ctx, nil); err != nil || read < nearlyCaughtUp {
 			return err
 		}
 	}

@@ -32,6 +32,9 @@ var errNoKey = errors.New("the sink does not say which row a record changes, and
 
 // rowsOf names rows as the sink does, or else by each record's key.
 func (s *survey) rowsOf(ctx context.Context, records []connect.Record) (rows []connect.Row, err error) {
+	if s.plan.Connector.Plugin.AppendsOnly {
+		return make([]connect.Row, len(records)), nil
+	}
 	if s.destination.Namer == nil || len(records) == 0 {
 		rows = make([]connect.Row, len(records))
 		for i := range records {

@@ -12,7 +12,6 @@ package dlq
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -153,7 +152,7 @@ func (s *Service) borrow(p *plan.Plan) (*index, error) {
 func (s *Service) release(x *index, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if x.users, x.used = x.users-1, time.Now(); err != nil && !errors.Is(err, errOutOfTime) && connect.Classify(err).Type == connect.ErrorAuth {
+	if x.users, x.used = x.users-1, time.Now(); err != nil && connect.Classify(err).Type == connect.ErrorAuth {
 		x.used = time.Time{}
 	}
 }

@@ -50,6 +50,9 @@ func newSurvey(ctx context.Context, r *round, lanes []task.Lane) (_ evidence, er
 	if s.origin, err = originReader(r.plan); err != nil {
 		return nil, err
 	}
+	if r.plan.Connector.Plugin.AppendsOnly {
+		return s, nil
+	}
 	if s.destination, err = r.post.Destination(ctx); err != nil {
 		s.origin.Close()
 		return nil, err
@@ -261,8 +264,8 @@ func (s *survey) mayBeCompacted(ctx context.Context, topic string) (bool, error)
 	return err != nil || strings.Contains(settings["cleanup.policy"], "compact"), nil
 }
 
-func (s *survey) catchUp(ctx context.Context, turn *task.Turn) error {
-	targets, behind := map[*track]int64{}, false
+func (s *survey) catchUp(ctx context.Context, turn *task.Turn) (behind int64, _ error) {
+	targets := map[*track]int64{}
 	ends := map[*topic]map[int32]int64{}
 	for _, t := range s.tracks {
 		var err error
@@ -279,26 +282,26 @@ func (s *survey) catchUp(ctx context.Context, turn *task.Turn) error {
 			targets[t] = ends[t.topic][t.partition]
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if len(s.rows) == 0 { // nothing later can bear on a letter, so only its own record is of interest
 			targets[t] = min(targets[t], t.sightings[len(t.sightings)-1].offset+1)
 		}
-		behind = behind || targets[t] > t.next
+		behind += targets[t] - min(t.next, targets[t])
 	}
-	if !behind {
-		return nil
+	if behind == 0 {
+		return 0, nil
 	}
 	// Each record below those offsets that was rejected has its letter by now.
 	if err := s.index.refresh(ctx, toEnd, time.Time{}); err != nil {
-		return err
+		return 0, err
 	}
 	for t, target := range targets {
 		if err := t.readTo(ctx, target, func(records []*kgo.Record) error { return s.learn(ctx, t, records) }); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return behind, nil
 }
 
 // learn adds the records that were really written to the histories of the letters' rows.

@@ -36,6 +36,7 @@ type Replay struct {
 	// that tells them, whose value is JSON. Under exactly_once it commits with the
 	// writes: in the sink's checkpoint, or, if it has a topic, in the transaction.
 	Receipt func() *kgo.Record
+	Told    bool // the receipt went in the transaction
 }
 
 // AddMessage adds a source's record, which is serialized already.
@@ -103,6 +104,7 @@ func (t *Turn) commit(ctx context.Context, r *Replay) error {
 		if err := errors.Join(s.producer.Send(ctx, outgoing, true), outgoing[0].Refusal); err != nil {
 			return err
 		}
+		r.Told = true
 	}
 	// The broker takes an offset only from a member of the group, which fences likewise.
 	if in, isSink := s.input.(*topics); isSink && r.Lane.lane.committed >= 0 {
