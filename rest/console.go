@@ -66,12 +66,16 @@ func (a api) consoleFile(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 }
 
-// consoleSession tells the console which controls to offer. The routes enforce the role.
+// consoleSession tells the console which controls to offer, and whether the
+// states that it reads from memory may be stale. The routes enforce the role.
 func (a api) consoleSession(r *http.Request) (reply, error) {
-	caller := CallerOf(r.Context())
+	caller, health := CallerOf(r.Context()), a.worker.Health()
+	health.Unready = nil
+	_, v := verdictOn(health, http.StatusInternalServerError)
 	return ok(struct {
-		User    string `json:"user"`
-		Role    Role   `json:"role"`
-		Version string `json:"version"`
-	}{caller.Name, caller.Role, a.Version})
+		User    string  `json:"user"`
+		Role    Role    `json:"role"`
+		Version string  `json:"version"`
+		Health  verdict `json:"health"`
+	}{caller.Name, caller.Role, a.Version, v})
 }

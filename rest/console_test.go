@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/connectd-io/connectd/rest"
 )
 
 func TestEveryFileOfTheConsoleHasItsTypeAndThePolicy(t *testing.T) {
@@ -37,7 +39,14 @@ func TestTheConsoleRedirectsWithinAProxysPrefixEvenWhileTheWorkerStarts(t *testi
 	equal(t, "the page", serve(faulty{}, "/ui/").Code, 200)
 }
 
-func TestTheConsoleLearnsItsRole(t *testing.T) {
+func TestTheConsoleLearnsItsRoleAndOfAnOutage(t *testing.T) {
 	w := start(t, users)
-	equal(t, "session", w.Do("GET /ui/session", "", "Authorization", "Bearer watch-canary").Body, `{"user":"watch","role":"read-only","version":"v-test"}`)
+	for _, tt := range []struct{ session, want string }{
+		{w.Do("GET /ui/session", "", "Authorization", "Bearer watch-canary").Body, `"user":"watch","role":"read-only","version":"v-test"`},
+		{serve(faulty{health: rest.Health{Started: true, Outage: "No broker"}}, http.MethodGet, "/ui/session", nil).Body.String(), `{"status":"unhealthy","message":"No broker"}`},
+	} {
+		if !strings.Contains(tt.session, tt.want) {
+			t.Errorf("session = %s, want it to hold %s", tt.session, tt.want)
+		}
+	}
 }

@@ -8,12 +8,11 @@ import { redraw } from './screen.js';
 const summaryLife = 10_000;
 
 export const cluster = {
-  session: null, // who is logged in
+  session: null, // who is logged in, and the worker's health
   connectors: null, // by name, once loaded
   summaries: new Map(), // of dead letters, by connector
   updated: null,
   error: null, // of the last poll
-  sickness: null, // why a worker that answers is not healthy
 };
 
 export const hasLetters = (connector) => Boolean(connector.config['errors.deadletterqueue.topic.name']?.trim());
@@ -37,13 +36,11 @@ function connectorOf(name, { info, status }, measured) {
 
 export async function poll() {
   try {
-    const [sickness, session, listed, measured] = await Promise.all([
-      get('health', pollPatience).then(() => null, (error) => error.message),
-      ...['ui/session', 'connectors?expand=status&expand=info', 'debug/tasks?scope=cluster'].map((route) => get(route, pollPatience)),
-    ]);
+    const [session, listed, measured] = await Promise.all(
+      ['ui/session', 'connectors?expand=status&expand=info', 'debug/tasks?scope=cluster'].map((route) => get(route, pollPatience)));
     const byConnector = Map.groupBy(measured, (task) => task.connector);
     const connectors = Object.keys(listed).sort().map((name) => connectorOf(name, listed[name], byConnector.get(name) ?? []));
-    Object.assign(cluster, { sickness, session, connectors: new Map(connectors.map((c) => [c.name, c])), updated: new Date(), error: null });
+    Object.assign(cluster, { session, connectors: new Map(connectors.map((c) => [c.name, c])), updated: new Date(), error: null });
     sample(connectors);
     summarizeInTurn();
   } catch (error) {
@@ -86,3 +83,5 @@ export function condition({ state, tasks }) {
   if (failed) return failed === tasks.length ? 'FAILED' : 'DEGRADED';
   return tasks.some((task) => task.activity === 'retrying') ? 'RETRYING' : state;
 }
+
+export const isHalted = (connector) => ['PAUSED', 'STOPPED', 'FAILED'].includes(condition(connector));

@@ -1,5 +1,6 @@
 // How a job is shown: the one that is followed, and the record of all.
 
+import { shares } from './charts.js';
 import { h } from './dom.js';
 import { capital, count, plural, visible } from './format.js';
 import { ago, badge, card, code, figures, none, notice, table } from './widgets.js';
@@ -34,7 +35,7 @@ export function jobPanel(job, tools) {
       h('div.title', h('h2', running ? `${kindOf(job)} in progress` : jobOutcome(job)), h('span.muted', visible(job.selection), job.dry_run && ' · changes nothing')),
       h('div.tools', tools)),
     h('div.body',
-      h('div.inline', h('progress', { max: job.total || 1, value: job.total || !running ? job.done : null, 'aria-label': 'Progress' }),
+      h('div.inline', running ? h('progress', { max: job.total || 1, value: job.done, 'aria-label': 'Progress' }) : shares(partsOf(job), job.total),
         h('span.muted.tight', `${count(job.done)} of ${count(job.total)}`)),
       figures(partsOf(job).map((part) => ({ ...part, label: capital(part.label) }))),
       running && job.waiting && notice('warn', 'Waiting', visible(job.waiting)),

@@ -4,7 +4,7 @@
 // chooses letters, what to call them, and how many are open.
 
 import { call, get, path } from './api.js';
-import { cluster } from './cluster.js';
+import { cluster, isHalted } from './cluster.js';
 import { ask, field, tell } from './dialog.js';
 import { h } from './dom.js';
 import { plural } from './format.js';
@@ -86,14 +86,13 @@ export class Jobs {
   };
 
   buttons(selection, size = '') {
-    const { state } = cluster.connectors.get(this.name);
     const cannotClose = (this.running && 'Another job is running.') || (selection.size === 0 && 'No letter here is open.');
-    const cannotWrite = cannotClose || (state !== 'RUNNING' && 'The connector must be running.');
+    const cannotWrite = cannotClose || (isHalted(cluster.connectors.get(this.name)) && 'The connector must be running.');
     const one = (label, onclick, unavailable, kind = '') =>
-      action(label, onclick, { class: `${size} ${kind}`, unavailable, 'aria-label': `${label} ${selection.words}` });
+      action(selection.request.all ? `${label} all` : label, onclick, { class: `${size} ${kind}`, unavailable, 'aria-label': `${label} ${selection.words}` });
     return [
       one('Dry run', () => this.#dryRun(selection), cannotWrite),
-      one('Replay', () => this.#replay(selection), cannotWrite, size ? '' : 'primary'),
+      one('Replay', () => this.#replay(selection), cannotWrite),
       one('Discard', () => this.#discard(selection), cannotClose, 'danger'),
     ];
   }

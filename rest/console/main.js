@@ -34,7 +34,8 @@ function outage({ status, message }) {
 }
 
 function draw() {
-  const { session, connectors, error, sickness } = cluster;
+  const { session, connectors, error } = cluster;
+  const sickness = session?.health.status === 'unhealthy' && session.health.message;
   document.title = `${visible(page.title)} · connectd`;
   patch(document.getElementById('app'),
     button('Skip to the page', focusPage, { class: 'skip' }),

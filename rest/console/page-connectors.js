@@ -9,7 +9,7 @@ import { to } from './routes.js';
 import { redraw } from './screen.js';
 import { action, badge, card, empty, none, number, table } from './widgets.js';
 
-const urgency = (c) => ['RETRYING', 'DEGRADED', 'FAILED'].indexOf(condition(c));
+const urgency = (c) => ({ FAILED: 4, DEGRADED: 3, RETRYING: 2 })[condition(c)] ?? Number(waiting(c.name) > 0);
 
 const tile = (label, figure, note, tone) => h('div.card.tile', h('dt.label', label), h('dd.figure', { class: tone }, figure), h('dd.muted', note));
 
@@ -29,7 +29,7 @@ function totals(connectors) {
 
 function activity(c) {
   const trouble = c.trace ?? c.tasks.find((task) => task.trace)?.trace ?? c.tasks.find((task) => task.detail)?.detail;
-  if (trouble) return h('div.clamp', { title: visible(trouble) }, visible(trouble.split('\n')[0]));
+  if (trouble) return h('div.clamp', { title: visible(trouble) }, visible(trouble));
   const activities = Map.groupBy(c.tasks, (task) => (task.state === 'RUNNING' && task.activity) || task.state.toLowerCase());
   return h('span.muted', [...activities].map(([name, tasks]) => `${plural(tasks.length, 'task')} ${name}`).join(', ') || 'No tasks');
 }
@@ -71,7 +71,7 @@ export function connectorsPage() {
           card(plural(all.length, 'connector'), h('input', { type: 'search', placeholder: 'Filter by name, class or state', 'aria-label': 'Filter connectors', value: search, oninput }),
             listed.length === 0
               ? empty('No connector matches', 'Clear the filter to see them all.')
-              : table([['Name'], ['State'], ['Activity', 'wide fill'], ['Written/s', 'number wide'], ['Failed/s', 'number wide'], ['Lag', 'number wide'], ['Dead letters', 'number']], listed.map(row))),
+              : table([['Name', 'subject'], ['State'], ['Activity', 'wide fill'], ['Written/s', 'number wide'], ['Failed/s', 'number wide'], ['Lag', 'number wide'], ['Dead letters', 'number']], listed.map(row))),
         ],
     ];
   }

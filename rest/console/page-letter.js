@@ -57,7 +57,7 @@ export function letterPage({ name, id }) {
 
   const body = () => [
     h('div.heading',
-      h('div.title', h('h2', `Letter ${visible(id)}`), shown && badge(shown.letter.state)),
+      h('div.title', h('h2', `Letter ${visible(id)}`), shown && badge(shown.letter.state), h('a', { href: to.letters(name) }, 'Back to the causes')),
       shown?.letter.state === 'open' && h('div.tools', jobs.buttons({ request: { ids: [id] }, words: `letter ${id}`, size: 1 }))),
     error && failure('Cannot read this letter', error),
     jobs.panel(),

@@ -2,7 +2,7 @@
 
 import { address, get, path, query } from './api.js';
 import { shares } from './charts.js';
-import { cluster, hasLetters, isAdmin, summarize } from './cluster.js';
+import { cluster, hasLetters, isAdmin, isHalted, summarize } from './cluster.js';
 import { frame } from './connector-frame.js';
 import { h } from './dom.js';
 import { capital, count, plural, sum, visible } from './format.js';
@@ -12,7 +12,7 @@ import { currentRoute, to } from './routes.js';
 import { redraw, refresh } from './screen.js';
 import { ago, badge, button, card, code, empty, failure, loading, none, notice, number, table, tones } from './widgets.js';
 
-const pageSize = 25;
+const pageSize = 20;
 const states = ['open', 'held', 'replayed', 'superseded', 'discarded', 'passed'];
 
 const total = (counts) => sum(states, (state) => counts[state]);
@@ -24,7 +24,7 @@ function remarks(c, { counts, read, unread, unattributed }) {
     unread > 0 && notice('info', 'Reading the topic, so these counts are partial', h('progress', { max: read + unread, value: read, 'aria-label': 'Offsets read' })),
     counts.held > 0 && notice('bad', `${plural(counts.held, 'letter')} held`,
       ['A task has stopped at a bad record, which needs no replay. Fix the cause and restart the connector, or set ', code('errors.tolerance=all'), ' to let the rest flow.']),
-    counts.open > 0 && c.state !== 'RUNNING' && notice('info', `The connector is ${c.state.toLowerCase()}`, 'Letters are replayed by its tasks, so it must be running.'),
+    counts.open > 0 && isHalted(c) && notice('info', 'The connector is not running', 'Its tasks do the replay, so resume or restart it first.'),
     unattributed > 0 && notice('info', `${plural(unattributed, 'record')} left out`, 'They are in the topic, but their headers name no connector.'),
   ];
 }
@@ -34,7 +34,19 @@ const steps = h('ol.steps',
   h('li', h('strong', 'Dry run'), ' to see what would happen'),
   h('li', h('strong', 'Replay'), ', which skips what newer records replaced'));
 
-function causeRow(name, cause, filter, jobs) {
+// As a filter, the id of a cause without a field also takes those with one.
+const takes = (id, cause) => cause.id === id || cause.id.split(':')[0].toLowerCase() === id.toLowerCase();
+
+function selectionOf(cause, all) {
+  const taken = all.filter((other) => other.class === cause.class && takes(cause.id, other));
+  return {
+    request: { cause: cause.id, class: cause.class },
+    words: `${taken.length > 1 ? 'causes' : 'cause'} ${taken.map(({ id }) => visible(id)).join(', ')}`,
+    size: sum(taken, ({ counts }) => counts.open),
+  };
+}
+
+function causeRow(name, cause, filter, largest, buttons) {
   const { id, counts } = cause;
   const present = states.filter((state) => counts[state]);
   return {
@@ -44,24 +56,25 @@ function causeRow(name, cause, filter, jobs) {
       [h('a.name', { href: to.letters(name, { cause: id, state: counts.open + counts.held ? null : 'all' }) }, code(id)), ' ', h('span.pill', cause.class),
         h('div.muted.clamp', { title: visible(cause.message) }, visible(cause.message))],
       h('strong', number(counts.open)),
-      [shares(present.map((state) => ({ value: counts[state], tone: tones[state] ?? 'plain' })), total(counts)),
+      [shares(present.map((state) => ({ value: counts[state], tone: tones[state] ?? 'plain' })), largest),
         h('div.muted', present.map((state) => `${count(counts[state])} ${state}`).join(', '))],
       [ago(cause.last_seen), h('div.muted', 'first ', ago(cause.first_seen))],
-      counts.open > 0 && h('div.tools', jobs.buttons({ request: { cause: id, class: cause.class }, words: `cause ${visible(id)}`, size: counts.open }, 'small')),
+      counts.open > 0 && h('div.tools', buttons),
     ],
   };
 }
 
 function causes(name, summary, filter, jobs) {
   const { open } = summary.counts;
-  return card('Causes', open > 0 ? [h('span.muted', plural(open, 'open letter')), jobs.buttons({ request: { all: true }, words: 'all open letters', size: open })] : badge('nothing open', 'good'),
+  const largest = Math.max(...summary.causes.map((cause) => total(cause.counts)));
+  return card('Causes', open > 0 ? jobs.buttons({ request: { all: true }, words: 'all open letters', size: open }) : badge('nothing open', 'good'),
     open > 0 && steps,
     table([['Cause', 'fill'], ['Open', 'number'], ['States', 'wide states'], ['Last seen', 'number wide'], ['Actions', 'actions']],
-      summary.causes.map((cause) => causeRow(name, cause, filter, jobs))));
+      summary.causes.map((cause) => causeRow(name, cause, filter, largest, jobs.buttons(selectionOf(cause, summary.causes), 'small')))));
 }
 
 function stateFilter(name, summary, filter) {
-  const chosen = summary.causes.filter((cause) => !filter.cause || cause.id === filter.cause);
+  const chosen = summary.causes.filter((cause) => !filter.cause || takes(filter.cause, cause));
   const link = (label, state, of) => h('a', { key: label, href: to.letters(name, { ...filter, state }), 'aria-current': filter.state === state && 'true' },
     label, ' ', h('span.muted', count(sum(chosen, (cause) => of(cause.counts)))));
   return h('nav.segments', { 'aria-label': 'State of the letters' },
