@@ -64,6 +64,7 @@ type order struct {
 // A filter chooses letters. The zero filter chooses all.
 type filter struct {
 	Cause string   `json:"cause,omitempty"`
+	Code  string   `json:"code,omitempty"` // every cause that has it
 	Class string   `json:"class,omitempty"`
 	Since int64    `json:"since,omitempty"`
 	IDs   []uint64 `json:"ids,omitempty"` // sorted

@@ -172,7 +172,7 @@ func (x exchange) getSummary(ctx context.Context) error {
 		return err
 	}
 	return x.look(ctx, summaryPatience, func(v *view) error {
-		summary := v.summarize(match)
+		summary := v.summarize(v.resolve(match))
 		if summary.Unread > 0 {
 			return reply(x, http.StatusAccepted, summary)
 		}
@@ -191,7 +191,7 @@ func (x exchange) getLetters(ctx context.Context) error {
 		return err
 	}
 	return x.look(ctx, 0, func(v *view) error {
-		page, err := v.list(ctx, match, wanted, after, limit)
+		page, err := v.list(ctx, v.resolve(match), wanted, after, limit)
 		if err != nil {
 			return err
 		}
@@ -221,7 +221,7 @@ func (x exchange) getExport(ctx context.Context) error {
 		x.setType("application/x-ndjson")
 		encoder, control, lines := json.NewEncoder(x.w), http.NewResponseController(x.w), 0
 		encoder.SetEscapeHTML(false)
-		err := v.export(x.r.Context(), match, wanted, func(line Exported) error {
+		err := v.export(x.r.Context(), v.resolve(match), wanted, func(line Exported) error {
 			if lines++; lines%batchLetters == 0 {
 				_ = control.SetWriteDeadline(time.Now().Add(requestTimeout)) // else the server's own applies
 			}

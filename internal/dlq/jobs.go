@@ -101,7 +101,7 @@ func (v *view) draft(ctx context.Context, action string, r Request) (*order, err
 	if err != nil {
 		return nil, err
 	}
-	o := &order{Action: action, DryRun: r.DryRun, Force: r.Force, Rate: r.Rate, User: r.User, Reason: r.Reason, Selection: r.selection(match), Filter: match}
+	o := &order{Action: action, DryRun: r.DryRun, Force: r.Force, Rate: r.Rate, User: r.User, Reason: r.Reason, Selection: r.selection(match), Filter: v.resolve(match)}
 	if err := v.listLetters(ctx, o, r); err != nil {
 		return nil, err
 	}

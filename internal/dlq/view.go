@@ -120,13 +120,24 @@ func (v *view) state(l *ledger, e *entry) string {
 	return stateHeld
 }
 
+// resolve takes a request's cause for a code, unless it is the whole id of one.
+func (v *view) resolve(match filter) filter {
+	v.read(func(*ledger) {
+		if _, exact := v.index.causeIDs[match.Cause]; !exact {
+			match.Cause, match.Code = "", match.Cause
+		}
+	})
+	return match
+}
+
 // each calls f for every letter that matches, with the index and the ledger locked.
 func (v *view) each(match filter, f func(l *ledger, e *entry, state string)) {
 	v.read(func(l *ledger) {
 		chosen := make([]bool, len(v.index.causes))
 		for i, c := range v.index.causes {
 			code, _, _ := strings.Cut(c.id, ":")
-			chosen[i] = (match.Cause == "" || match.Cause == c.id || strings.EqualFold(match.Cause, code)) && (match.Class == "" || match.Class == c.class)
+			chosen[i] = (match.Cause == "" || match.Cause == c.id) && (match.Code == "" || strings.EqualFold(match.Code, code)) &&
+				(match.Class == "" || match.Class == c.class)
 		}
 		for e := range v.index.entries.all() {
 			if !chosen[e.cause] || match.Since != 0 && e.time < match.Since || v.index.expired(e) {

@@ -1,0 +1,68 @@
+package dlq
+
+import (
+	"maps"
+	"math/rand/v2"
+	"testing"
+)
+
+// A row is nil when it does not exist.
+type modelRow map[string]int
+
+func (r modelRow) after(c change, value int) modelRow {
+	if c.Deleted {
+		return nil
+	}
+	next := modelRow{}
+	maps.Copy(next, r)
+	for _, field := range c.Fields {
+		next[field] = value
+	}
+	return next
+}
+
+// Whatever is decided must leave the row as if the letter had been written in its turn.
+func TestVerdictsMatchWritingInOrder(t *testing.T) {
+	random, seen := rand.New(rand.NewPCG(7, 0)), map[verdict]int{}
+	for range 5000 {
+		changes := make([]change, 1+random.IntN(6))
+		for i := range changes {
+			changes[i] = change{Fields: []string{"id"}}
+			for _, field := range []string{"a", "b", "c"} {
+				if random.IntN(3) > 0 {
+					changes[i].Fields = append(changes[i].Fields, field)
+				}
+			}
+		}
+		letter := random.IntN(len(changes))
+		if i := random.IntN(2 * len(changes)); i < len(changes) && i != letter {
+			changes[i] = change{Deleted: true}
+		}
+		var inOrder, table modelRow
+		h := history{}
+		for i, c := range changes {
+			if inOrder = inOrder.after(c, i); i != letter {
+				table = table.after(c, i)
+				h.add(nil, int64(i), c)
+			}
+		}
+		v := h.since(int64(letter), changes[letter])
+		if seen[v]++; v == (verdict{}) {
+			table = table.after(changes[letter], letter)
+		}
+		if v != doubtPartial && !maps.Equal(table, inOrder) {
+			t.Fatalf("letter %d of %+v is %+v, which leaves %v, want %v", letter, changes, v, table, inOrder)
+		}
+	}
+	if len(seen) != 4 {
+		t.Errorf("verdicts = %v, want all four", seen)
+	}
+}
+
+func TestLaterRecordSupersedesADelete(t *testing.T) {
+	h := history{}
+	h.add(nil, 2, change{Fields: []string{"id"}})
+	if got := h.since(1, change{Deleted: true}); got != verdictCovered {
+		t.Errorf("verdict = %+v, want superseded", got)
+	}
+}
