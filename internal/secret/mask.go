@@ -78,21 +78,39 @@ var (
 	// component is the prefix of the keys that make one connection.
 	component = regexp.MustCompile(`^(errors\.sink\.)?((consumer|producer|admin)\.override\.|(output\.)?(key|value|header)\.converter\.|(transforms|predicates)\.[^.]+\.)?`)
 
-	// destinationName is a key that says where a secret goes, or how safely.
+	// destinationName is a key, less its component, that says where a secret goes, or how safely.
+	// The key that names a converter leaves nothing, and a transform's leaves "type".
 	destinationName = regexp.MustCompile(`(?i)(url|uri|host|hostname|server|broker|endpoint|address|domain|instance|region|proxy|protocol|mechanism)s?($|[._-])|` +
-		`(^|[._-])(port|class|ssl[a-z]*|tls|ca|insecure|channelbinding)($|[._-])`)
+		`(^|[._-])(port|class|ssl[a-z]*|tls|ca|insecure|plaintext|channelbinding)($|[._-])|^(type)?$`)
+
+	// secretDestination is a key that is both.
+	secretDestination = regexp.MustCompile(`(?i)((^|[._-])dsn|connection[._-]?string)$`)
 )
 
 // changedDestination names a key of secretKey's component that sends it elsewhere.
 func changedDestination(secretKey string, config, stored map[string]string) string {
-	own := component.FindString(secretKey)
+	own, _ := splitComponent(secretKey)
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(config)), slices.Sorted(maps.Keys(stored))) {
-		if component.FindString(key) != own || strings.TrimSpace(config[key]) == strings.TrimSpace(stored[key]) || looksSecret(key) {
-			continue
-		}
-		if destinationName.MatchString(key[len(own):]) || urlStart.MatchString(config[key]+" "+stored[key]) {
+		prefix, name := splitComponent(key)
+		if prefix == own && strings.TrimSpace(config[key]) != strings.TrimSpace(stored[key]) && isDestination(name, config[key]+" "+stored[key]) {
 			return key
 		}
 	}
 	return ""
+}
+
+// splitComponent counts value.converter itself among the keys under it.
+func splitComponent(key string) (prefix, name string) {
+	prefix = component.FindString(key + ".")
+	return prefix, key[min(len(prefix), len(key)):]
+}
+
+// isDestination lets the last word decide for a name that looks secret too:
+// ssl.key.password is none, and credentials.server is one.
+func isDestination(name, values string) bool {
+	if !looksSecret(name) {
+		return destinationName.MatchString(name) || urlStart.MatchString(values)
+	}
+	last := name[strings.LastIndexAny(name, "._-")+1:]
+	return secretDestination.MatchString(name) || destinationName.MatchString(last) && !looksSecret(last)
 }

@@ -103,6 +103,34 @@ func TestUnmask(t *testing.T) {
 	}
 }
 
+func TestAKeptSecretFollowsNoOtherChangeOfDestination(t *testing.T) {
+	for _, tt := range []struct {
+		secretKey, key, to string
+		refused            bool
+	}{
+		{"sf.consumer.secret", "sf.pubsub.plaintext", "true", true},
+		{"value.converter.password", "value.converter", "Other", true},
+		{"errors.sink.output.key.converter.password", "errors.sink.output.key.converter", "Other", true},
+		{"transforms.a.password", "transforms.a.type", "Other", true},
+		{"predicates.a.password", "predicates.a.type", "Other", true},
+		{"transforms.secret.password", "transforms.secret.host", "x", true},
+		{"db.password", "db.dsn", "x:5432/db", true},
+		{"db.password", "db.connection.string", "Server=x", true},
+		{"db.password", "credentials.server", "x", true},
+
+		{"db.password", "value.converter", "Other", false},
+		{"db.password", "transforms.a.type", "Other", false},
+		{"db.password", "ssl.keystore.password", "new", false},
+		{"db.password", "connection.sslpassword", "new", false},
+		{"transforms.a.password", "transforms.a.target.type", "unix", false},
+	} {
+		_, problems := masker().Unmask(props{tt.secretKey: secret.Hidden, tt.key: tt.to}, props{tt.secretKey: "canary", tt.key: "old"})
+		if refused := len(problems) > 0; refused != tt.refused {
+			t.Errorf("keeping %s with %s=%s: problems = %v, want refused = %v", tt.secretKey, tt.key, tt.to, problems, tt.refused)
+		}
+	}
+}
+
 func FuzzAMaskedURLHidesItsPasswordAndComesBack(f *testing.F) {
 	for _, seed := range []string{"", "@", "/?a=", "${file:a:b}", "[hidden]", ";password=", "://", "@h/?a="} {
 		f.Add(seed)
