@@ -145,6 +145,19 @@ func (m *Member) Lease(t Task) (context.Context, <-chan struct{}) {
 	return nil, m.changed
 }
 
+// Lead returns a context that ends before another worker can lead, and has
+// ended already for a member that does not.
+func (m *Member) Lead() context.Context {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.share.Leader == m.Self.ID {
+		return m.lease
+	}
+	ended, end := context.WithCancel(context.Background())
+	end()
+	return ended
+}
+
 // A View is the cluster as of a member's last share.
 type View struct {
 	Workers []Peer

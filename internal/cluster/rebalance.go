@@ -86,7 +86,7 @@ func (m *Member) rebalance(ctx context.Context) error {
 func (m *Member) joinAndSync(ctx context.Context) error {
 	// Only this loop changes the share and the tickets, so it reads them with no lock.
 	m.round++
-	held := claim{Peer: m.Self, Generation: m.synced.generation, Assigned: m.share.Tasks, Stopping: setOf(m.host.Running()).without(m.share.Tasks)}
+	held := m.claim()
 	joined, err := m.join(ctx, m.joined.member, bid{claim: held, Revision: m.share.Revision, Round: m.round})
 	if err != nil {
 		return err
@@ -116,6 +116,16 @@ func (m *Member) joinAndSync(ctx context.Context) error {
 	maps.Copy(m.owed, held.Assigned.without(s.Tasks))
 	m.adopt(t, s, sent)
 	return nil
+}
+
+// claim gives no generation for a share from before the member was expelled.
+// Kafka may have deleted the empty group since, and be counting from 1 again.
+func (m *Member) claim() claim {
+	c := claim{Peer: m.Self, Assigned: m.share.Tasks, Stopping: setOf(m.host.Running()).without(m.share.Tasks)}
+	if m.synced.member == m.joined.member {
+		c.Generation = m.synced.generation
+	}
+	return c
 }
 
 func (m *Member) adopt(t ticket, s share, sent time.Time) {
@@ -174,13 +184,16 @@ func (m *Member) shareOut(members []joingroup.ResponseMember) ([]share, error) {
 // awaited returns the workers whose tasks wait for them, were these the
 // cluster. Every member keeps count, since any may lead next. A newcomer stands
 // in for the one that left first, as a pod with a new address does.
+//
+// It looks at no deadline: were a wait to end anywhere but in endWaits, no
+// rebalance would follow, and its tasks would have no worker.
 func (m *Member) awaited(workers []Peer) map[string]time.Time {
 	before, now := View{Workers: m.share.Workers}, View{Workers: workers}
 	waits := maps.Clone(m.departed)
 	for _, p := range before.Workers {
 		waits[p.ID] = time.Now().Add(m.Delay)
 	}
-	maps.DeleteFunc(waits, func(id string, until time.Time) bool { return now.Has(id) || !until.After(time.Now()) })
+	maps.DeleteFunc(waits, func(id string, _ time.Time) bool { return now.Has(id) || m.Delay == 0 })
 	for _, p := range workers {
 		if _, returned := m.departed[p.ID]; !returned && !before.Has(p.ID) && len(waits) > 0 {
 			delete(waits, slices.MinFunc(slices.Sorted(maps.Keys(waits)), func(a, b string) int { return waits[a].Compare(waits[b]) }))
