@@ -40,15 +40,30 @@ func (s *supervisor) fence(ctx context.Context, c store.Connector) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, alterTimeout)
 	defer cancel()
+	// The new tasks have the same ids, so a leader that was cut off must not try on.
+	lead := n.cluster.Lead()
+	if lead.Err() != nil {
+		return errDeposed
+	}
+	defer context.AfterFunc(lead, cancel)()
 	if c.Fencing.Tasks > 1 || c.Fencing.Tasks == 1 && tasks != 1 { // a task fences its own predecessor
-		if err := task.Fence(ctx, n.env, c.Config, c.Fencing.Tasks); err != nil {
-			return fmt.Errorf("fence the connector's earlier tasks: %w", err)
+		if err = task.Fence(ctx, n.env, c.Config, c.Fencing.Tasks); err != nil {
+			err = fmt.Errorf("fence the connector's earlier tasks: %w", err)
 		}
 	}
-	return n.store.Configs.RecordFencing(ctx, c.Name, c.TasksRevision, tasks)
+	if err == nil {
+		err = n.store.Configs.RecordFencing(ctx, c.Name, c.TasksRevision, tasks)
+	}
+	if err != nil && lead.Err() != nil {
+		return errDeposed
+	}
+	return err
 }
 
-var errSuperseded = connect.Transient(errors.New("the connector has newer task configs"))
+var (
+	errDeposed    = connect.Transient(errors.New("this worker may no longer lead its cluster"))
+	errSuperseded = connect.Transient(errors.New("the connector has newer task configs"))
+)
 
 // envFor is what the connector's present tasks get of the worker.
 func (n *Node) envFor(c store.Connector) task.Env {

@@ -112,7 +112,7 @@ func TestTakesOverFromJava(t *testing.T) {
 		t.Errorf("offsets = %v, want Java's key alone", got)
 	}
 	w.AwaitStates("numbers", "RUNNING: RUNNING")
-	w.AwaitStates("foreign", "FAILED: UNASSIGNED")
+	w.AwaitStates("foreign", "FAILED: FAILED")
 	w.Want("GET /connectors/foreign/status", "", 200, "names no plugin", `"type":"unknown"`)
 	w.Want("GET /connectors/foreign/offsets", "", 400)
 	if got := latest(t, group+"-configs")["task-foreign-0"]; got != foreignTask {

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -61,6 +62,24 @@ func TestAChangedSecretRestartsTheTasksThatAskForIt(t *testing.T) {
 	w.Await("/connectors/ignores/status", "cannot be read on this worker")
 	replaceFile(t, shared, "three")
 	w.AwaitStates("follows", "RUNNING: RUNNING")
+}
+
+func TestATaskFailsVisiblyOnAWorkerThatLacksItsSecret(t *testing.T) {
+	t.Parallel()
+	dir, name := t.TempDir(), testenv.Name(t, "sink")
+	replaceFile(t, filepath.Join(dir, "password"), "canary")
+	config := clusterProps(t, props{"config.providers": "dir", "config.providers.dir.param.allowed.paths": dir})
+	leader := nodetest.Start(t, config)
+	config = maps.Clone(config)
+	config["config.providers.dir.param.allowed.paths"] = t.TempDir()
+	lacking := nodetest.Start(t, config)
+
+	leader.Want("PUT /connectors/"+name+"/config", sink(leader.Topic(), `,"tasks.max":2,"password":"${dir:`+dir+`:password}"`), 201)
+	lacking.Await("/connectors/"+name+"/status", "allowed.paths")
+	leader.Await("/connectors/"+name+"/status", "allowed.paths")
+	if got := leader.States(name); !strings.HasPrefix(got, "RUNNING:") || strings.Count(got, "FAILED") != 1 {
+		t.Errorf("states = %s, want one failed task of a running connector", got)
+	}
 }
 
 func TestAResolvedTopicIsNotShown(t *testing.T) {

@@ -92,10 +92,13 @@ func (s *supervisor) taskStatus(c store.Connector, id int) rest.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.runners[id]
-	if r == nil {
+	switch {
+	case r == nil && s.split.err != nil && s.split.revision == c.ConfigRevision:
+		// The cause may be this worker's alone, and others hear only of its tasks.
+		return rest.Status{State: failed, Trace: s.split.err.Error()}
+	case r == nil:
 		return rest.Status{State: unassigned}
-	}
-	if r.outdated(c) {
+	case r.outdated(c):
 		return rest.Status{State: restarting}
 	}
 	t := s.node.shownStatus(r.task)
