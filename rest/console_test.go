@@ -43,7 +43,7 @@ func TestTheConsoleLearnsItsRoleAndOfAnOutage(t *testing.T) {
 	w := start(t, users)
 	for _, tt := range []struct{ session, want string }{
 		{w.Do("GET /ui/session", "", "Authorization", "Bearer watch-canary").Body, `"user":"watch","role":"read-only","version":"v-test"`},
-		{serve(faulty{health: rest.Health{Started: true, Outage: "No broker"}}, http.MethodGet, "/ui/session", nil).Body.String(), `{"status":"unhealthy","message":"No broker"}`},
+		{serve(faulty{health: rest.Health{Started: true, Outage: "No broker"}}, "/ui/session").Body.String(), `{"status":"unhealthy","message":"No broker"}`},
 	} {
 		if !strings.Contains(tt.session, tt.want) {
 			t.Errorf("session = %s, want it to hold %s", tt.session, tt.want)
