@@ -39,6 +39,7 @@ export function jobPanel(job, tools) {
         h('span.muted.tight', `${count(job.done)} of ${count(job.total)}`)),
       figures(partsOf(job).map((part) => ({ ...part, label: capital(part.label) }))),
       running && job.waiting && notice('warn', 'Waiting', visible(job.waiting)),
+      job.error && notice('bad', 'The job stopped', visible(job.error)),
       reasons('bad', 'Still to fix', job.failures),
       reasons('warn', 'Not proved safe, so left open unless forced', job.unknowns),
       job.unchecked && notice('info', 'Not checked', visible(job.unchecked))));
@@ -51,7 +52,7 @@ export function jobHistory(jobs) {
       key: job.id,
       cells: [
         [kindOf(job), job.force && ', forced', job.state !== 'done' && [' ', badge(job.state)]],
-        visible(job.selection), tally(job) || none, visible(job.reason) || none, visible(job.user) || none, ago(job.created),
+        visible(job.selection), [tally(job) || none, job.error && h('div.muted', visible(job.error))], visible(job.reason) || none, visible(job.user) || none, ago(job.created),
       ],
     }))));
 }

@@ -80,7 +80,7 @@ class Editor {
     if (this.#busy) return h('p.muted', h('span.spinner'), ` ${this.#busy}`);
     if (this.#jsonError) return failure('This is not a config yet', this.#jsonError);
     return [
-      error && failure('The worker did not accept this', error),
+      error && failure('The request failed', error),
       this.#problemList('bad', 'error', problems.filter((problem) => !problem.warning)),
       this.#problemList('warn', 'warning', problems.filter((problem) => problem.warning)),
       guarantee && errors.length === 0

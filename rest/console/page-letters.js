@@ -34,19 +34,7 @@ const steps = h('ol.steps',
   h('li', h('strong', 'Dry run'), ' to see what would happen'),
   h('li', h('strong', 'Replay'), ', which skips what newer records replaced'));
 
-// As a filter, the id of a cause without a field also takes those with one.
-const takes = (id, cause) => cause.id === id || cause.id.split(':')[0].toLowerCase() === id.toLowerCase();
-
-function selectionOf(cause, all) {
-  const taken = all.filter((other) => other.class === cause.class && takes(cause.id, other));
-  return {
-    request: { cause: cause.id, class: cause.class },
-    words: `${taken.length > 1 ? 'causes' : 'cause'} ${taken.map(({ id }) => visible(id)).join(', ')}`,
-    size: sum(taken, ({ counts }) => counts.open),
-  };
-}
-
-function causeRow(name, cause, filter, largest, buttons) {
+function causeRow(name, cause, filter, largest, jobs) {
   const { id, counts } = cause;
   const present = states.filter((state) => counts[state]);
   return {
@@ -59,7 +47,7 @@ function causeRow(name, cause, filter, largest, buttons) {
       [shares(present.map((state) => ({ value: counts[state], tone: tones[state] ?? 'plain' })), largest),
         h('div.muted', present.map((state) => `${count(counts[state])} ${state}`).join(', '))],
       [ago(cause.last_seen), h('div.muted', 'first ', ago(cause.first_seen))],
-      counts.open > 0 && h('div.tools', buttons),
+      counts.open > 0 && h('div.tools', jobs.buttons({ request: { cause: id, class: cause.class }, words: `cause ${visible(id)}`, size: counts.open }, 'small')),
     ],
   };
 }
@@ -70,11 +58,11 @@ function causes(name, summary, filter, jobs) {
   return card('Causes', open > 0 ? jobs.buttons({ request: { all: true }, words: 'all open letters', size: open }) : badge('nothing open', 'good'),
     open > 0 && steps,
     table([['Cause', 'fill'], ['Open', 'number'], ['States', 'wide states'], ['Last seen', 'number wide'], ['Actions', 'actions']],
-      summary.causes.map((cause) => causeRow(name, cause, filter, largest, jobs.buttons(selectionOf(cause, summary.causes), 'small')))));
+      summary.causes.map((cause) => causeRow(name, cause, filter, largest, jobs))));
 }
 
 function stateFilter(name, summary, filter) {
-  const chosen = summary.causes.filter((cause) => !filter.cause || takes(filter.cause, cause));
+  const chosen = summary.causes.filter((cause) => !filter.cause || cause.id === filter.cause);
   const link = (label, state, of) => h('a', { key: label, href: to.letters(name, { ...filter, state }), 'aria-current': filter.state === state && 'true' },
     label, ' ', h('span.muted', count(sum(chosen, (cause) => of(cause.counts)))));
   return h('nav.segments', { 'aria-label': 'State of the letters' },
