@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 // statusSessionExpired is the Iceberg REST protocol's own.
@@ -97,17 +98,18 @@ type misfit struct {
 	fatal        bool   // the table or the config is at fault, not the record
 }
 
-func wrongType(v connect.Value, wanted string) *misfit {
-	return &misfit{code: codeWrongType, reason: fmt.Sprintf("the value has type %s, and is not %s", v.Type(), wanted)}
+// coded gives a misfit of any table's this sink's code for it.
+func coded(why *tabular.Misfit) *misfit {
+	switch {
+	case why == nil:
+		return nil
+	case why.WrongType:
+		return &misfit{code: codeWrongType, reason: why.Text}
+	}
+	return &misfit{code: codeOutOfRange, reason: why.Text}
 }
 
-func outOfRange() *misfit {
-	return &misfit{code: codeOutOfRange, reason: "the value is out of the column's range"}
-}
-
-func tooPrecise() *misfit {
-	return &misfit{code: codeOutOfRange, reason: "the value is more precise than the column, which would round it"}
-}
+func wrongType(v connect.Value, wanted string) *misfit { return coded(tabular.IsNot(v, wanted)) }
 
 func (m *misfit) under(name string) *misfit {
 	name = fmt.Sprintf("%.128s", name)

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/internal/tabular"
 )
 
 func parse(t *testing.T, document string) connect.Value {
@@ -115,7 +116,7 @@ func TestDecimalsAreExactOrRejected(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	limit := new(big.Rat).SetInt(powerOfTen(20))
+	limit := new(big.Rat).SetInt(tabular.Pow10(20))
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`-?[1-9][0-9]{0,22}(\.[0-9]{1,8})?(e-?[0-9]{1,2})?`).Draw(t, "number")
 		want, _ := new(big.Rat).SetString(text)
