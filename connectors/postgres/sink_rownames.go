@@ -38,7 +38,7 @@ func (s *sink) Rows(ctx context.Context, records []connect.Record) ([]connect.Ro
 func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Row, error) {
 	ch, why := w.config.changeOf(record)
 	if why != nil {
-		return connect.Row{Err: why.in(record.Topic, "")}, nil
+		return unnamed(why.in(record.Topic, "")), nil
 	}
 	t := w.targets[record.Topic]
 	if t == nil {
@@ -47,9 +47,9 @@ func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Ro
 		case err != nil:
 			return connect.Row{}, err
 		case rejection != nil:
-			return connect.Row{Err: rejection}, nil
+			return unnamed(rejection), nil
 		case tbl == nil:
-			return connect.Row{Err: fmt.Errorf("topic %q has no table to delete from", record.Topic)}, nil
+			return unnamed(fmt.Errorf("topic %q has no table to delete from", record.Topic)), nil
 		}
 		if t, err = w.adopt(tbl, ch); err != nil {
 			return connect.Row{}, err
@@ -58,6 +58,8 @@ func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Ro
 	}
 	return t.nameOf(ch), nil
 }
+
+func unnamed(why error) connect.Row { return connect.Row{Err: why} }
 
 // nameOf converts the key alone, since any other value may be what was refused.
 func (t *target) nameOf(ch change) connect.Row {

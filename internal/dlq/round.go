@@ -73,7 +73,7 @@ type candidate struct {
 func (v *view) runRound(ctx context.Context, post *task.Post, id string, lanes []task.Lane, stakes []stake) (err error) {
 	r := &round{view: v, post: post}
 	// Only now is the journal known to hold all that earlier owners did.
-	if r.duty, _ = v.Service.duty(v.plan.Name); r.id != id {
+	if r.duty, _ = v.duty(v.plan.Name); r.id != id {
 		return errJobEnded
 	}
 	stakes = slices.DeleteFunc(stakes, func(s stake) bool { return r.shares[s.share].done })

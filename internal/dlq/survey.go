@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -155,7 +156,7 @@ func (c *candidate) lane() lane { return lane{c.stake.lane.Topic, c.stake.lane.P
 
 // keyRow stands for whatever row the records with one key in Kafka change.
 func keyRow(t *track, key []byte) rowID {
-	return idOf("", t.lane.Topic, string(rune(t.partition)), string(key))
+	return idOf("", t.lane.Topic, strconv.Itoa(int(t.partition)), string(key))
 }
 
 func (s *survey) watch(batch []*candidate) {

@@ -18,7 +18,7 @@ import (
 func TestFromSampleToAnEditedReplay(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
-	in := r.reads("_in", 1, nil)
+	in := r.reads("_in", 1)
 	binary := keyed("3 \xff\x00\x1b[2J")
 	binary.Headers = []kgo.RecordHeader{{Key: "b", Value: []byte("2")}, {Key: "a"}, {Key: "b", Value: []byte{0xfe}}}
 	r.sendRecords(in, 0, keyed(stock(1, "a", -1)), keyed(`1 {"id":1,"code":"b","qty":`), keyed(stock(2, "a", 1)), binary)

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/internal/dlq"
-	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -17,7 +16,7 @@ const forceAll = `{"all":true,"force":true}`
 func TestLetterIsUnknownOnceItsOriginHasExpired(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
-	in := r.reads("_in", 1, nil)
+	in := r.reads("_in", 1)
 	r.send(in, 0, stock(1, "a", -1), stock(2, "a", -1), stock(1, "b", 5), stock(2, "b", 5), stock(3, "a", -1))
 	r.start()
 	r.exec(dropQtyCheck)
@@ -33,7 +32,7 @@ func TestLetterIsUnknownOnceItsOriginHasExpired(t *testing.T) {
 func TestLetterIsUnknownAfterItsOffsetsChange(t *testing.T) {
 	forEachGuarantee(t, func(t *testing.T, guarantee string) {
 		r := newStockRig(t, guarantee)
-		in := r.reads("_in", 1, nil)
+		in := r.reads("_in", 1)
 		r.send(in, 0, stock(1, "a", -1), stock(1, "b", 5), stock(2, "a", -1), stock(3, "long", 1))
 		r.start()
 		r.cli("dlq", "discard", r.name, "--cause", "23514:code_short")
@@ -54,7 +53,7 @@ func TestLetterIsUnknownAfterItsOffsetsChange(t *testing.T) {
 func TestLetterIsUnknownOnceItsTopicIsAnother(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
-	in := r.reads("_in", 1, nil)
+	in := r.reads("_in", 1)
 	r.send(in, 0, stock(1, "a", -1), stock(1, "b", 5), stock(2, "a", -1))
 	r.start()
 	r.w.stopConnector(r.name)
@@ -78,11 +77,11 @@ func TestLetterIsUnknownOnceItsTopicIsAnother(t *testing.T) {
 func TestLetterOfATopicNoLongerReadNeedsForce(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "exactly_once")
-	r.send(r.reads("_old", 1, nil), 0, stock(1, "a", -1))
+	r.send(r.reads("_old", 1), 0, stock(1, "a", -1))
 	r.start()
 	r.exec(dropQtyCheck)
 	r.inputs, r.config["topics"] = nil, ""
-	r.send(r.reads("_new", 1, nil), 0, stock(2, "a", 1))
+	r.send(r.reads("_new", 1), 0, stock(2, "a", 1))
 	r.w.apply(r.name, r.config)
 	r.settle()
 	r.replay(allLetters, dlq.Outcomes{Unknown: 1}, "origin_not_read")
@@ -94,7 +93,7 @@ func TestRowThatIsNotTiedToOnePartition(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
 	r.with(map[string]string{"pk.mode": "record_value", "delete.enabled": "false", "tasks.max": "2"})
-	in := r.reads("_in", 2, nil)
+	in := r.reads("_in", 2)
 	r.send(in, 0, `- {"id":1,"qty":-1}`, `- {"id":2,"qty":-1}`, `3 {"id":3,"qty":-1}`)
 	r.send(in, 1, `- {"id":1,"qty":5}`)
 	r.start()
@@ -119,7 +118,7 @@ func TestOmittedValueComesFromItsOrigin(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
 	r.with(map[string]string{"errors.deadletterqueue.topic.max.message.bytes": "4000"})
-	in := r.reads("_in", 1, nil)
+	in := r.reads("_in", 1)
 	r.send(in, 0, stock(1, string(noise(1, 8000)), 1))
 	r.start()
 	r.exec("alter table stock drop constraint code_short")
@@ -136,12 +135,12 @@ func TestHeldLetterClosesWhenItsTaskGetsPast(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
 	r.with(map[string]string{"errors.tolerance": "none"})
-	r.sendRecords(r.reads("_in", 1, nil), 0, keyed(stock(1, "a", -1)), &kgo.Record{Key: []byte("2"), Value: []byte(`{"qty":1}`)})
+	r.sendRecords(r.reads("_in", 1), 0, keyed(stock(1, "a", -1)), &kgo.Record{Key: []byte("2"), Value: []byte(`{"qty":1}`)})
 	r.w = r.startWorker()
 	r.w.awaitFailure(r.name)
 	r.w.call(http.MethodPost, "/connectors/"+r.name+"/tasks/0/restart", "")
 	r.w.await("the letter to repeat", func() bool { return len(r.letters()) == 2 })
-	r.w.awaitTask(r.name, "the task to fail again", func(s task.Status) bool { return failed(s) })
+	r.w.awaitTask(r.name, "the task to fail again", failed)
 	r.wantCounts(dlq.Counts{Held: 1})
 
 	r.exec(dropQtyCheck)

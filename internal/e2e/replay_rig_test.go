@@ -39,9 +39,9 @@ func newStockRig(t *testing.T, guarantee string) *replayRig {
 	return r
 }
 
-func (r *replayRig) reads(suffix string, partitions int32, settings map[string]string) *topic {
+func (r *replayRig) reads(suffix string, partitions int32) *topic {
 	r.t.Helper()
-	in := r.newTopic(suffix, partitions, settings)
+	in := r.newTopic(suffix, partitions, nil)
 	r.inputs, r.config["topics"] = append(r.inputs, in), strings.TrimPrefix(r.config["topics"]+","+in.name, ",")
 	return in
 }
@@ -125,7 +125,7 @@ func (r *replayRig) finish(job dlq.Job) dlq.Job {
 }
 
 // replay runs a job, and wants its counts, and these reasons for its unknown letters.
-func (r *replayRig) replay(request string, want dlq.Outcomes, doubts ...string) dlq.Job {
+func (r *replayRig) replay(request string, want dlq.Outcomes, doubts ...string) {
 	r.t.Helper()
 	job := r.finish(r.begin(request))
 	var got []string
@@ -135,7 +135,6 @@ func (r *replayRig) replay(request string, want dlq.Outcomes, doubts ...string) 
 	if slices.Sort(got); job.State != "done" || job.Counts != want || !slices.Equal(got, doubts) {
 		r.t.Fatalf("replay %s = %+v\nwant done with %+v and the doubts %v", request, job, want, doubts)
 	}
-	return job
 }
 
 func (r *replayRig) wantStock(want ...string) {

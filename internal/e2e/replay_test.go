@@ -17,7 +17,7 @@ import (
 func TestReplayNeverOverwritesALaterRecord(t *testing.T) {
 	forEachGuarantee(t, func(t *testing.T, guarantee string) {
 		r := newStockRig(t, guarantee)
-		in := r.reads("_in", 1, nil)
+		in := r.reads("_in", 1)
 		r.send(in, 0,
 			stock(1, "a", -1), stock(1, "b", 5), // set again
 			stock(2, "a", -1), "2", // deleted
@@ -65,7 +65,7 @@ func TestReplayOfOneCauseSurvivesKills(t *testing.T) {
 		r.with(map[string]string{"table.name.format": "${topic}", "insert.mode": "insert", "pk.mode": "none", "delete.enabled": "false", "tasks.max": "2", "task.batch.records": "30"})
 		delete(r.config, "pk.fields")
 		for _, suffix := range []string{"_a", "_b"} {
-			in := r.reads(suffix, 2, nil)
+			in := r.reads(suffix, 2)
 			r.exec("create table " + in.name + " (like stock including constraints)")
 			var lines []string
 			for id := range 75 {
@@ -112,7 +112,7 @@ func TestReplayOfOneCauseSurvivesKills(t *testing.T) {
 func TestReplayIntoKafkaCommitsWithItsReceipt(t *testing.T) {
 	t.Parallel()
 	r := &replayRig{t: t, flow: newFlow(t, "KafkaSink")}
-	in, out := r.reads("_in", 1, nil), r.newTopic("_out", 1, nil)
+	in, out := r.reads("_in", 1), r.newTopic("_out", 1, nil)
 	r.with(exactlyOnce).with(map[string]string{"kafka.topic": out.name, "task.batch.records": "10"})
 	var lines, want []string
 	for id := range 40 {
@@ -143,7 +143,7 @@ func TestReplayBesideLiveTrafficOnTheSameKeys(t *testing.T) {
 		const keys, partitions = 600, 3
 		r := newStockRig(t, guarantee)
 		r.with(map[string]string{"tasks.max": "2"})
-		in, random := r.reads("_in", partitions, nil), rand.New(rand.NewPCG(1, 2))
+		in, random := r.reads("_in", partitions), rand.New(rand.NewPCG(1, 2))
 		want := make([]string, keys)
 		change := func(ids []int, qty int) {
 			byPartition := map[int32][]string{}
@@ -181,7 +181,7 @@ func TestReplayBesideLiveTrafficOnTheSameKeys(t *testing.T) {
 func TestReplayKeepsItsTaskWhenTheSinkFails(t *testing.T) {
 	forEachGuarantee(t, func(t *testing.T, guarantee string) {
 		r := newStockRig(t, guarantee)
-		in := r.reads("_in", 1, nil)
+		in := r.reads("_in", 1)
 		r.send(in, 0, `1 {"id":1,"colour":"red"}`)
 		r.start()
 		r.w.apply(r.name, r.with(map[string]string{"unknown.fields": "fail"}).config)
@@ -201,7 +201,7 @@ func TestReplayKeepsItsTaskWhenTheSinkFails(t *testing.T) {
 func TestOneJobRunsAtATimeUntilItIsCanceled(t *testing.T) {
 	t.Parallel()
 	r := newStockRig(t, "at_least_once")
-	in := r.reads("_in", 1, nil)
+	in := r.reads("_in", 1)
 	var lines []string
 	for id := range 200 {
 		lines = append(lines, stock(id, "a", -1))
