@@ -15,7 +15,7 @@ import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/worker"
 	"github.com/connectd-io/connectd/internal/cli"
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 )
 
 const workerFile = "../../examples/worker.properties"

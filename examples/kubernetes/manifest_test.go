@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/connectd-io/connectd/internal/cli"
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 	"github.com/connectd-io/connectd/internal/node/nodetest"
 	"github.com/connectd-io/connectd/internal/testenv"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/cli/client"
-	"github.com/connectd-io/connectd/internal/cli/configfile"
 	"github.com/connectd-io/connectd/internal/cli/term"
+	"github.com/connectd-io/connectd/internal/configfile"
 	"github.com/connectd-io/connectd/internal/dlq"
 	"github.com/connectd-io/connectd/internal/plan"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/connectd-io/connectd/internal/cli/client"
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 )
 
 // credentialFlags take no secret, since every user of a machine can see a command line.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 )
 
 // readWorker returns the config in a worker file, if there is a path, under

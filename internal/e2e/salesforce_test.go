@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/grpc/codes"
 
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 	"github.com/connectd-io/connectd/internal/sfsim"
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/connectd-io/connectd/internal/cli/configfile"
+	"github.com/connectd-io/connectd/internal/configfile"
 )
 
 // allowedPaths are the files and directories that a provider may read. With none, it may read all.
