@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -33,7 +34,7 @@ func TestConsoleLeadsFromAFailingConnectorToAReplayedLetter(t *testing.T) {
 			Topic: in, Value: []byte(`{"id":` + largeID + `,"note":"` + markup + "\u202e" + `","qty":0}`),
 			Headers: []kgo.RecordHeader{{Key: "zebra", Value: []byte("<script>alert(2)</script>")}, {Key: "apple", Value: []byte("1")}},
 		},
-		&kgo.Record{Topic: in, Value: []byte("\xff\x00\xfe\x01")},
+		&kgo.Record{Topic: in, Value: []byte("\xff\x00ok")},
 		&kgo.Record{Topic: in, Value: []byte(`{"id":2,"note":"fine","qty":2}`)})
 	b := startBrowser(t, w.url)
 
@@ -113,7 +114,7 @@ func TestConsoleLeadsFromAFailingConnectorToAReplayedLetter(t *testing.T) {
 
 	b.press("Dead letters")
 	b.press("Letter ")
-	b.see("ff 00 fe 01")
+	b.see("ff 00 6f 6b", "..ok")
 	b.inspect("hex")
 	b.press("Discard letter")
 	b.fill("Reason", "not an order")
@@ -123,6 +124,8 @@ func TestConsoleLeadsFromAFailingConnectorToAReplayedLetter(t *testing.T) {
 	b.see("Nothing open", "samples have no quantity", "not an order")
 	b.inspect("history")
 
+	b.press("Restart")
+	w.awaitTask(name, "the task to count from zero", func(s task.Status) bool { return s.Counts.Read == 0 })
 	b.press("Pause")
 	b.see("Paused")
 	if got := b.focused(); got != "Resume" {

@@ -55,7 +55,7 @@ function causeRow(name, cause, filter, largest, jobs) {
 function causes(name, summary, filter, jobs) {
   const { open } = summary.counts;
   const largest = Math.max(...summary.causes.map((cause) => total(cause.counts)));
-  return card('Causes', open > 0 ? jobs.buttons({ request: { all: true }, words: 'all open letters', size: open }) : badge('nothing open', 'good'),
+  return card('Causes', open > 0 ? jobs.buttons({ request: { all: true }, words: 'all open letters', size: open }) : summary.counts.held === 0 && badge('nothing open', 'good'),
     open > 0 && steps,
     table([['Cause', 'fill'], ['Open', 'number'], ['States', 'wide states'], ['Last seen', 'number wide'], ['Actions', 'actions']],
       summary.causes.map((cause) => causeRow(name, cause, filter, largest, jobs))));
@@ -118,7 +118,7 @@ export function lettersPage({ name }) {
       isAdmin() && h('a.button.small', { href: address(path`connectors/${name}/dlq/export` + query({ cause: filter.cause, state: filter.state })), download: `${name}-dlq.jsonl` }, 'Export'),
     ],
     !current ? loading('letters')
-      : listing.letters.length === 0 ? empty('No such letters', 'Choose another state to see the rest.')
+      : listing.letters.length === 0 ? empty(filter.state ? 'No such letters' : 'Nothing to fix', 'Choose another state to see the rest.')
         : table([['Letter', 'tight'], ['State'], ['Origin', 'origin'], ['Error', 'wide fill'], ['Attempts', 'number wide'], ['Failed', 'number wide']], listing.letters.map((letter) => letterRow(name, letter))),
     (cursors.length > 0 || listing?.next) && h('footer.tools', h('span.muted', `Page ${cursors.length + 1}`),
       button('Previous', () => turn(cursors.slice(0, -1)), { class: 'small', unavailable: cursors.length === 0 && 'This is the first page.' }),

@@ -24,8 +24,12 @@ function indented(json) {
   });
 }
 
-const hexRows = (hex) => hex.replace(/\s/g, '').replace(/.{1,32}/g, (row, at) =>
-  `${(at / 2).toString(16).padStart(6, '0')}  ${row.replace(/..(?!$)/g, '$& ')}\n`);
+const printable = (byte) => (byte >= '20' && byte < '7f' ? String.fromCharCode(parseInt(byte, 16)) : '.');
+
+const hexRows = (hex) => hex.replace(/.{1,32}/g, (row, at) => {
+  const bytes = row.match(/../g);
+  return `${(at / 2).toString(16).padStart(6, '0')}  ${bytes.join(' ').padEnd(47)}  ${bytes.map(printable).join('')}\n`;
+});
 
 export const describe = ({ format, size }) => (format === 'null' ? formats.null : `${formats[format]} · ${plural(size, 'byte')}`);
 
