@@ -53,16 +53,8 @@ func (c headerFromConfig) Validate() []connect.Problem {
 }
 
 func openHeaderFrom(c headerFromConfig) (edit, error) {
-	moves := func(name string) bool { return c.Operation == "move" && slices.Contains(c.Fields, name) }
+	moves := func(name string) bool { return slices.Contains(c.Fields, name) }
 	schemas := newDerivation(func(s *connect.Schema) (*connect.Schema, error) {
-		for _, name := range c.Fields {
-			if s.Field(name) == nil {
-				return nil, blame(name, notInSchema)
-			}
-		}
-		if c.Operation == "copy" {
-			return s, nil
-		}
 		return structLike(s, slices.DeleteFunc(slices.Clone(s.Fields), func(f connect.SchemaField) bool { return moves(f.Name) }))
 	})
 	return func(r *connect.Record, v connect.Value) (connect.Value, error) {
@@ -75,13 +67,16 @@ func openHeaderFrom(c headerFromConfig) (edit, error) {
 			header := connect.Field{Name: c.Headers[i]}
 			if at := indexOf(fields, name); at >= 0 {
 				header.Value = fields[at].Value
+			} else if s := v.Schema(); s != nil && s.Field(name) == nil {
+				return v, blame(name, notInSchema)
 			}
 			headers = append(headers, header)
 		}
-		fields = slices.DeleteFunc(fields, func(f connect.Field) bool { return moves(f.Name) })
-		if v, err = schemas.describe(connect.Struct(fields...), v); err == nil {
-			r.Headers = headers
+		r.Headers = headers
+		if c.Operation == "copy" {
+			return v, nil
 		}
-		return v, err
+		fields = slices.DeleteFunc(fields, func(f connect.Field) bool { return moves(f.Name) })
+		return schemas.describe(connect.Struct(fields...), v)
 	}, nil
 }

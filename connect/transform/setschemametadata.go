@@ -14,7 +14,7 @@ type setSchemaMetadataConfig struct {
 
 func (c setSchemaMetadataConfig) Validate() []connect.Problem {
 	if c.Name == "" && c.Version == 0 {
-		return []connect.Problem{{Key: "schema.name", Message: "or schema.version is required"}}
+		return []connect.Problem{{Key: "schema.version", Message: "or schema.name is required"}}
 	}
 	return nil
 }
