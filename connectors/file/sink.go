@@ -15,6 +15,7 @@ func Sink() connect.Plugin {
 	p := connect.SinkPlugin("FileSink", openSink)
 	p.Aliases = []string{"org.apache.kafka.connect.file.FileStreamSinkConnector"}
 	p.Doc = "Appends each record's value to a file, as a line of text."
+	p.AppendsOnly = true
 	return p
 }
 

@@ -17,5 +17,6 @@ import "github.com/connectd-io/connectd/connect"
 func Sink() connect.Plugin {
 	p := connect.SinkPlugin("NessieSink", open)
 	p.Doc = "Appends records to Iceberg tables on a Nessie branch. It needs a binary built with the tag nessie."
+	p.AppendsOnly = true
 	return p
 }
