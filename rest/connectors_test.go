@@ -77,7 +77,7 @@ func TestWhatIsMissingHasKafkaConnectsWords(t *testing.T) {
 		"PUT /connectors/x/stop":               "Unknown connector x",
 		"GET /connectors/a/tasks/0/status":     "No status found for task a-0",
 		"POST /connectors/a/tasks/-1/restart":  "Unknown task: a--1",
-		"POST /connectors/x/tasks/one/restart": "Unknown task: x-one",
+		"POST /connectors/x/tasks/one/restart": "Unknown connector: x",
 		"GET /connector-plugins/X/config":      "Unknown plugin X.",
 		"GET /admin/loggers/x":                 "Logger x not found.",
 		"GET /nothing":                         "HTTP 404 Not Found",

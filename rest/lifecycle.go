@@ -58,6 +58,9 @@ func (a api) taskStatus(r *http.Request) (reply, error) {
 }
 
 func (a api) restartTask(r *http.Request) (reply, error) {
+	if _, err := a.find(r, "Unknown connector: %s"); err != nil {
+		return reply{}, err
+	}
 	c, id, err := a.findTask(r, "Unknown task: %s")
 	if err != nil {
 		return reply{}, err
