@@ -26,7 +26,12 @@ func (h *history) add(t *track, offset int64, c change) {
 		return
 	}
 	latest := touch{offset, unique.Make(strings.Join(c.Fields, "\x00")), c.Deleted}
-	h.touches = append(slices.DeleteFunc(h.touches, func(old touch) bool { return old.fields == latest.fields && old.deleted == latest.deleted }), latest)
+	// An edited letter is heard of before the earlier records of its fetch.
+	if i := slices.IndexFunc(h.touches, func(old touch) bool { return old.fields == latest.fields && old.deleted == latest.deleted }); i >= 0 {
+		h.touches[i].offset = max(h.touches[i].offset, offset)
+	} else {
+		h.touches = append(h.touches, latest)
+	}
 }
 
 // since says what the records after an offset have left of a change made there.

@@ -66,3 +66,12 @@ func TestLaterRecordSupersedesADelete(t *testing.T) {
 		t.Errorf("verdict = %+v, want superseded", got)
 	}
 }
+
+func TestHistoryKeepsTheLatestInAnyOrder(t *testing.T) {
+	h, c := history{}, change{Fields: []string{"id", "qty"}}
+	h.add(nil, 10, c)
+	h.add(nil, 3, c)
+	if got := h.since(5, c); got != verdictCovered {
+		t.Errorf("verdict = %+v, want superseded", got)
+	}
+}
