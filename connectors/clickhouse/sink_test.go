@@ -28,6 +28,7 @@ func TestServer(t *testing.T) {
 	server := testenv.StartClickHouse(t)
 	try(t, server.Addr, ofEveryVersion)
 	try(t, server.Addr, []behaviour{
+		{"names rows by the engine", namesRowsByEngine},
 		{"logs in", func(f fixture) {
 			f.open("connection.user=writer", "connection.password=secret")
 			f.open("connection.url=" + strings.Replace(f.url, "//", "//writer:secret@", 1))

@@ -19,6 +19,8 @@ type table struct {
 	// refusesWhole says that nothing of a refused insert is stored, so its
 	// good rows may be sent again.
 	refusesWhole bool
+
+	replaces bool // a later row may take an earlier one's place
 }
 
 // The places of columns that are not written.
@@ -34,7 +36,10 @@ type column struct {
 	isKey      bool
 }
 
-var localEngine = regexp.MustCompile(`(MergeTree|Log|^Memory|^Null)$`)
+var (
+	localEngine     = regexp.MustCompile(`(MergeTree|Log|^Memory|^Null)$`)
+	appendingEngine = regexp.MustCompile(`^((Replicated|Shared)?(Summing)?MergeTree|\w*Log|Memory|Null)$`)
+)
 
 func (s *sink) tableFor(ctx context.Context, topic string, fields []connect.Field) (*table, error) {
 	name, err := s.config.tableName(topic)
@@ -95,6 +100,7 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 	}
 
 	t := &table{name: name, places: map[string]int{}, refusesWhole: localEngine.MatchString(engine) && len(found[0].Views) == 0}
+	t.replaces = !appendingEngine.MatchString(engine)
 	for _, c := range columns {
 		place, encode := len(t.columns), encoderOf(c.Type)
 		switch {

@@ -37,10 +37,14 @@ func (s *survey) judge(c *candidate) verdict {
 	switch {
 	case s.Force:
 		return later
-	case !slices.Contains(s.plan.Errors.Classes, string(s.rejectionClass())):
+	case slices.ContainsFunc([]reporter.Class{reporter.Deserialization, reporter.Processing, s.rejectionClass()}, s.unreported):
 		return cmp.Or(ofOrigin, doubtDropped)
 	}
 	return cmp.Or(ofOrigin, later)
+}
+
+func (s *survey) unreported(class reporter.Class) bool {
+	return !slices.Contains(s.plan.Errors.Classes, string(class))
 }
 
 func (s *survey) rejectionClass() reporter.Class {

@@ -29,6 +29,10 @@ func TestJudgeDoubtsWhatItCannotSee(t *testing.T) {
 		{"one with another key is", func(s *survey, t *track, _ *candidate) { s.note(t, 7, []byte("l"), change{}) }, verdict{}},
 		{"and keys say nothing of rows", func(s *survey, t *track, c *candidate) { s.note(t, 7, []byte("l"), change{}); c.tied = false }, doubtUnreadable},
 		{"rejections leave no letter", func(s *survey, t *track, c *candidate) { s.note(t, 7, nil, c.change); s.plan.Errors.Classes = nil }, doubtDropped},
+		{"only the sink's do", func(s *survey, t *track, c *candidate) {
+			s.note(t, 7, nil, c.change)
+			s.plan.Errors.Classes = []string{"api"}
+		}, doubtDropped},
 	} {
 		p := &plan.Plan{Errors: reporter.Config{Classes: classes}}
 		s := &survey{
