@@ -115,7 +115,7 @@ func (p place) write(s connect.Sink, batch *connect.Batch) {
 }
 
 // failToWrite wants a transient failure that settles no record.
-func (p place) failToWrite(s connect.Sink, batch *connect.Batch) *connect.Error {
+func (p place) failToWrite(s connect.Sink, batch *connect.Batch) connect.Error {
 	p.Helper()
 	err := s.Write(p.Context(), batch)
 	if err == nil || connect.Classify(err).Kind != connect.KindTransient {
@@ -126,7 +126,7 @@ func (p place) failToWrite(s connect.Sink, batch *connect.Batch) *connect.Error 
 			p.Fatalf("record %d: written %v, rejected %v; want it pending", i, written, reason)
 		}
 	}
-	return connect.Classify(err)
+	return *connect.Classify(err)
 }
 
 func (p place) ids() (ids []int) {

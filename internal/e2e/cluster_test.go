@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -24,6 +27,23 @@ listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:
 controller.quorum.voters=1@127.0.0.1:%[2]d`, port, port+1, behind, proxy.Addr))
 	t.Setenv("CONNECTD_TEST_KAFKA", fmt.Sprintf("127.0.0.1:%d", port))
 	return testenv.StartKafka(t), proxy
+}
+
+func awaitMarkers(t *testing.T, broker string) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	// Several answers in a row, since a request to end one may still be on its way.
+	quiet := 0
+	testenv.Eventually(t, "the broker to write its transaction markers", func() bool {
+		ending, err := kadm.NewClient(client).ListTransactions(t.Context(), nil, []string{"PrepareCommit", "PrepareAbort", "PrepareEpochFence"})
+		if quiet++; err != nil || len(ending) > 0 {
+			quiet = 0
+		}
+		return quiet == 10
+	})
 }
 
 func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
@@ -72,8 +92,16 @@ func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
 	proxy.Thaw() // all that it had sent now arrives
 	c.settle("with that worker back", c.workers)
 
+	// Transactions stay open, but none is half ended: the broker can leave such a one hanging.
 	c.load()
+	for _, w := range c.workers {
+		w.freeze()
+	}
+	awaitMarkers(t, broker.Addr)
 	broker.Halt()
+	for _, w := range c.workers {
+		w.thaw()
+	}
 	broker.Start()
 	for _, w := range c.workers {
 		w.await("the worker to be healthy", func() bool { code, _ := w.request(http.MethodGet, "/health", ""); return code == http.StatusOK })

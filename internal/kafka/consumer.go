@@ -43,6 +43,7 @@ type Consumer struct {
 	client   *kgo.Client
 	cancel   context.CancelFunc
 	lost     atomic.Bool
+	assigned atomic.Pointer[time.Time] // when partitions came whose offsets are not read yet
 }
 
 // NewConsumer starts to join the group s.Group.
@@ -63,7 +64,13 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		kgo.RebalanceTimeout(s.RebalanceTimeout),
 		kgo.DisableAutoCommit(),
 		kgo.BlockRebalanceOnPoll(),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+			if len(partitions) > 0 {
+				c.assigned.Store(new(time.Now()))
+			}
+		}),
 		kgo.OnOffsetsFetched(func(ctx context.Context, client *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+			c.assigned.Store(nil)
 			assigned = fetchedOffsets(resp)
 			if err := s.pinLatest(ctx, client, assigned); err != nil {
 				return cmp.Or(ctx.Err(), err)
@@ -81,6 +88,7 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 			if len(partitions) > 0 {
+				c.assigned.Store(nil)
 				sub.Revoked(partitions)
 			}
 		}),
@@ -212,6 +220,15 @@ func (c *Consumer) fetchError(topic string, partition int32, err error) error {
 		return connect.Transient(err) // the client joins again, and Lost tells if partitions went
 	}
 	return Classify(fmt.Errorf("group %q: %w", c.settings.Group, err))
+}
+
+// Blocked says why partitions that were assigned some time ago are not read yet, or returns nil.
+func (c *Consumer) Blocked() error {
+	if since := c.assigned.Load(); since == nil || time.Since(*since) < silence {
+		return nil
+	}
+	return fmt.Errorf("an open transaction holds offsets of group %q; if that outlasts transaction.timeout.ms, "+
+		"the broker has left it hanging: see kafka-transactions.sh find-hanging", c.settings.Group)
 }
 
 // Release lets a rebalance go ahead after Poll.

@@ -28,6 +28,7 @@ func siteOf(stage connect.Stage, part plan.Part, operation string) site {
 var (
 	atKafkaSetup = site{stage: connect.StageStart, component: "kafka", operation: "open"}
 	atConsume    = site{stage: connect.StageConsume, component: "kafka", operation: "poll"}
+	atOffsets    = site{stage: connect.StageConsume, component: "kafka", operation: "read offsets"}
 	atProduce    = site{connect.StageProduce, "kafka", "send", "org.apache.kafka.clients.producer.KafkaProducer"}
 	atReport     = site{stage: connect.StageReport, component: "dlq", operation: "write"}
 	atCommit     = site{stage: connect.StageCommit, component: "kafka", operation: "commit"}

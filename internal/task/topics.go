@@ -76,6 +76,7 @@ func (s *session) openTopics(ctx context.Context) (err error) {
 }
 
 func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
+	in.board.clearWait(atOffsets)
 	offsets = slices.DeleteFunc(offsets, func(o kafka.Offset) bool { return in.lanes[partition{o.Topic, o.Partition}] != nil })
 	lanes := make([]*lane, len(offsets))
 	for i, o := range offsets {
@@ -265,13 +266,18 @@ func offsetText(offset int64) string {
 	return strconv.FormatInt(offset, 10)
 }
 
-// followEnds keeps lag true while the task fetches nothing, as in an outage or a pause.
+// followEnds keeps lag and status true while the task fetches nothing, as in an outage or a pause.
 func (in *topics) followEnds(ctx context.Context) {
 	for {
 		select {
 		case <-time.After(lagInterval):
 		case <-ctx.Done():
 			return
+		}
+		if err := in.consumer.Blocked(); err != nil {
+			in.board.wait(atOffsets, err)
+		} else {
+			in.board.clearWait(atOffsets)
 		}
 		names := map[string]bool{}
 		in.mu.Lock()

@@ -1,8 +1,10 @@
 package task_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -210,4 +212,31 @@ func TestLettersThatAreTooOldForTheDLQCostOneReplay(t *testing.T) {
 	for _, letter := range r.await(r.dlq(), 3) {
 		r.equal("the record's timestamp", []string{header(letter, "record.timestamp")}, []string{strconv.FormatInt(old.UnixMilli(), 10)})
 	}
+}
+
+func TestWaitOnAnotherTasksTransactionShowsInTheStatus(t *testing.T) {
+	r := newRig(t)
+	sent, release := make(chan struct{}), make(chan struct{})
+	finish := sync.OnceFunc(func() { close(release) })
+	defer finish()
+	r.env.Hooks.Step = func(step string) {
+		if step == task.StepOffsetsSent {
+			close(sent)
+			<-release
+		}
+	}
+	r.send(rows(0, 3)...)
+	first := r.startTask(0, r.toKafka(), exactly)
+	<-sent
+	forced, cancel := context.WithCancel(t.Context())
+	cancel()
+	first.Stop(forced)
+
+	r.env.Hooks.Step = nil
+	second := r.startTask(1, r.toKafka(), exactly)
+	r.awaitRetrying(second, "an open transaction holds offsets")
+	r.startTask(0, r.toKafka(), exactly) // which aborts its predecessor's
+	r.awaitCommitted(3)
+	r.equal("output", values(r.await(r.out(), 3)), rows(0, 3))
+	r.awaitStatus(second, "the wait to clear", func(s task.Status) bool { return s.Activity != "retrying" })
 }
