@@ -38,8 +38,12 @@ func awaitMarkers(t *testing.T, broker string) {
 	// Several answers in a row, since a request to end one may still be on its way.
 	quiet := 0
 	testenv.Eventually(t, "the broker to write its transaction markers", func() bool {
-		ending, err := kadm.NewClient(client).ListTransactions(t.Context(), nil, []string{"PrepareCommit", "PrepareAbort", "PrepareEpochFence"})
-		if quiet++; err != nil || len(ending) > 0 {
+		all, err := kadm.NewClient(client).ListTransactions(t.Context(), nil, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ending := func(x kadm.ListedTransaction) bool { return strings.HasPrefix(x.State, "Prepare") }
+		if quiet++; slices.ContainsFunc(all.Sorted(), ending) {
 			quiet = 0
 		}
 		return quiet == 10
