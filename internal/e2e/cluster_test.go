@@ -101,7 +101,7 @@ func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
 	for _, w := range c.workers {
 		w.freeze()
 	}
-	awaitMarkers(t, broker.Addr)
+	awaitMarkers(t, testenv.Kafka(t))
 	broker.Halt()
 	for _, w := range c.workers {
 		w.thaw()
