@@ -31,6 +31,7 @@ require (
 
 require (
 	github.com/kr/text v0.2.0 // indirect
+	github.com/twmb/franz-go/pkg/sr v1.9.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 )
 
