@@ -12,6 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 //go:embed catalog.sql
@@ -98,7 +100,7 @@ func fetchDescription(ctx context.Context, conn *pgx.Conn, name string) (descrip
 	if errors.Is(err, pgx.ErrNoRows) {
 		return "", nil
 	}
-	return description, classify("look up table "+name, err)
+	return description, pgsql.Classify("look up table "+name, err)
 }
 
 // findTable describes the first of the named tables that exists, or returns nil.
@@ -121,7 +123,7 @@ func parseTable(description string) (*table, error) {
 		return nil, fmt.Errorf("read the catalog: %w", err)
 	}
 	for i, c := range t.Columns {
-		c.place, c.quoted = i, quoteName(c.Name)
+		c.place, c.quoted = i, pgsql.QuoteName(c.Name)
 		c.resolveDomains()
 		t.byName[c.Name] = c
 		lower := strings.ToLower(c.Name)

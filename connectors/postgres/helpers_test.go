@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -35,7 +36,7 @@ func openDatabase(tb testing.TB, address, setup string) *database {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(func() { hangUp(conn) })
+	tb.Cleanup(func() { pgsql.HangUp(conn) })
 	db := &database{tb, address, conn}
 	db.exec("SET TimeZone = 'UTC'; SET synchronous_commit = off; " + setup)
 	return db
@@ -78,7 +79,7 @@ func (db *database) expect(sql, want string) {
 // role makes a role with a password and no rights, and returns its name.
 func (db *database) role(password string) string {
 	name := testenv.Name(db.tb, "role")
-	db.exec("CREATE ROLE " + name + " LOGIN PASSWORD " + quoteLiteral(password))
+	db.exec("CREATE ROLE " + name + " LOGIN PASSWORD " + pgsql.QuoteLiteral(password))
 	db.tb.Cleanup(func() { db.exec("DROP OWNED BY " + name + " CASCADE; DROP ROLE " + name) })
 	return name
 }
@@ -102,13 +103,13 @@ func (db *database) proxied() (*testenv.Proxy, string) {
 // redial replaces conn with one whose socket is wrapped.
 func redial(tb testing.TB, conn *pgx.Conn, wrap func(net.Conn) net.Conn) *pgx.Conn {
 	config := conn.Config()
-	hangUp(conn)
+	pgsql.HangUp(conn)
 	config.AfterNetConnect = func(_ context.Context, _ *pgconn.Config, socket net.Conn) (net.Conn, error) { return wrap(socket), nil }
 	wrapped, err := pgx.ConnectConfig(tb.Context(), config)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(func() { hangUp(wrapped) })
+	tb.Cleanup(func() { pgsql.HangUp(wrapped) })
 	return wrapped
 }
 

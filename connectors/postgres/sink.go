@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // Sink returns the plugin PostgresSink, which also runs the configs of
@@ -31,7 +32,7 @@ type sink struct {
 }
 
 func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connect.Sink, error) {
-	conn, err := config.dial(ctx)
+	conn, err := config.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 
 func (s *sink) Close() error {
 	if s.conn != nil {
-		hangUp(s.conn)
+		pgsql.HangUp(s.conn)
 		s.conn = nil
 	}
 	return nil
@@ -76,7 +77,7 @@ SET LOCAL TimeZone = `
 
 func (s *sink) reconnect(ctx context.Context) (err error) {
 	if s.conn == nil {
-		s.conn, err = s.config.dial(ctx)
+		s.conn, err = s.config.Dial(ctx)
 	}
 	return err
 }
@@ -85,8 +86,8 @@ func (s *sink) begin(ctx context.Context) error {
 	if err := s.reconnect(ctx); err != nil {
 		return err
 	}
-	_, err := s.conn.Exec(ctx, beginSQL+quoteLiteral(s.config.Zone.location.String()))
-	return s.abandonOn(classify("begin a transaction", err))
+	_, err := s.conn.Exec(ctx, beginSQL+pgsql.QuoteLiteral(s.config.Zone.location.String()))
+	return s.abandonOn(pgsql.Classify("begin a transaction", err))
 }
 
 // finish commits or rolls back.
@@ -97,7 +98,7 @@ func (s *sink) finish(ctx context.Context, keep bool) error {
 		clear(s.targets) // they may have been created or altered in this transaction
 	}
 	_, err := s.conn.Exec(ctx, sql)
-	return s.abandonOn(classify(doing, err))
+	return s.abandonOn(pgsql.Classify(doing, err))
 }
 
 // abandonOn drops the connection, and with it the transaction, if err is not

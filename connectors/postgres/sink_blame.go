@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // blame turns failures into rejections. It returns an error when one came from a
@@ -18,16 +19,16 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 	for i := range failures {
 		f := &failures[i]
 		r := rows[f.Row]
-		meaning := conditionOf(f.Code)
+		meaning := pgsql.ConditionOf(f.Code)
 		if f.Reading > 0 {
 			c := r.shape.Columns[f.Reading-1]
-			f.ColumnName, meaning = c.Name, condition{connect.KindBadRecord, connect.ErrorInvalid, invalid(c.base).text}
+			f.ColumnName, meaning = c.Name, pgsql.Condition{Kind: connect.KindBadRecord, Type: connect.ErrorInvalid, Text: invalid(c.base).text}
 		} else if r.shape.inserts() {
 			if err := w.suspectDefaults(ctx, r.shape, &f.PgError, sound); err != nil {
 				return err
 			}
 		}
-		w.rejections[r.index] = describeServerError("write to "+r.shape.Name, &f.PgError, meaning)
+		w.rejections[r.index] = pgsql.Describe("write to "+r.shape.Name, &f.PgError, meaning)
 	}
 	return nil
 }
@@ -35,19 +36,19 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 func (w *write) suspectDefaults(ctx context.Context, s *shape, pg *pgconn.PgError, sound map[*column]bool) error {
 	fatal := func(c *column, cause *pgconn.PgError, text string) error {
 		cause.ColumnName = c.Name
-		return describeServerError("write to "+s.Name, cause, condition{connect.KindFatal, connect.ErrorUnknown, text})
+		return pgsql.Describe("write to "+s.Name, cause, pgsql.Condition{Kind: connect.KindFatal, Type: connect.ErrorUnknown, Text: text})
 	}
 	for _, c := range s.absent {
 		only := []int{c.Number}
 		switch {
 		case c.Default == "" && !c.Identity:
-		case pg.Code == codeNotNull && pg.ColumnName == c.Name && !s.RowsInteract:
+		case pg.Code == pgsql.CodeNotNull && pg.ColumnName == c.Name && !s.RowsInteract:
 			return fatal(c, pg, "the column's default is null: correct it")
 		case !s.RowsInteract && slices.ContainsFunc(s.Checks, func(k checkConstraint) bool {
 			return k.Name == pg.ConstraintName && k.Valid && slices.Equal(k.Columns, only)
 		}):
 			return fatal(c, pg, "the column's default fails its check: correct it")
-		case pg.Code == codeUnique:
+		case pg.Code == pgsql.CodeUnique:
 			if c.sequenced() && slices.ContainsFunc(s.Uniques, func(u uniqueIndex) bool {
 				return u.Name == pg.ConstraintName && slices.Equal(u.Columns, only)
 			}) {
@@ -56,11 +57,11 @@ func (w *write) suspectDefaults(ctx context.Context, s *shape, pg *pgconn.PgErro
 		case pg.ColumnName != "" && pg.ColumnName != c.Name, pg.ConstraintName != "" && len(c.checks) == 0:
 		case !sound[c] && !c.Identity:
 			// A variable takes its first value as a column does, limits and domains included.
-			_, err := w.conn.Exec(ctx, "DO "+quoteLiteral(fmt.Sprintf("DECLARE v %s := %s; BEGIN END", c.Types[0].Name, c.Default)))
-			if cause, ok := errors.AsType[*pgconn.PgError](err); ok && conditionOf(cause.Code).kind != connect.KindTransient {
+			_, err := w.conn.Exec(ctx, "DO "+pgsql.QuoteLiteral(fmt.Sprintf("DECLARE v %s := %s; BEGIN END", c.Types[0].Name, c.Default)))
+			if cause, ok := errors.AsType[*pgconn.PgError](err); ok && pgsql.ConditionOf(cause.Code).Kind != connect.KindTransient {
 				return fatal(c, cause, "the column's default fails: correct it, or widen the column")
 			} else if err != nil {
-				return classify("write to "+s.Name, err)
+				return pgsql.Classify("write to "+s.Name, err)
 			}
 			sound[c] = true
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // A bulk statement gives its rows two more columns. They borrow the names of
@@ -167,7 +169,7 @@ func (s *shape) signsOfRefusal() []string {
 		var given, same []string
 		for i, c := range s.numbered(k.Columns) {
 			given = append(given, fromSource(c)+" IS NOT NULL")
-			same = append(same, "t."+quoteName(k.ParentColumns[i])+" = "+fromSource(c))
+			same = append(same, "t."+pgsql.QuoteName(k.ParentColumns[i])+" = "+fromSource(c))
 		}
 		signs = append(signs, fmt.Sprintf("%s AND NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)",
 			strings.Join(given, " AND "), k.Parent, strings.Join(same, " AND ")))

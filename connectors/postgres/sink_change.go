@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // A change is what a record asks for, before any table is known.
@@ -20,17 +21,17 @@ func (c *sinkConfig) changeOf(r *connect.Record) (change, *misfit) {
 	var isObject bool
 	switch ch.fields, isObject = fieldsOf(r.Value); {
 	case ch.delete && !c.Delete:
-		return ch, &misfit{codeWrongType, "the record is a tombstone: set delete.enabled=true, or filter tombstones out"}
+		return ch, &misfit{pgsql.CodeWrongType, "the record is a tombstone: set delete.enabled=true, or filter tombstones out"}
 	case r.Value.Type() == connect.TypeString && ch.schema != nil:
 		ch.fields, ch.schema = []connect.Field{{Name: c.TextColumn, Value: r.Value}}, nil
 	case !ch.delete && !isObject:
-		return ch, &misfit{codeWrongType, "the record's value has type " + r.Value.Type().String() + ", and a row needs an object with fields"}
+		return ch, &misfit{pgsql.CodeWrongType, "the record's value has type " + r.Value.Type().String() + ", and a row needs an object with fields"}
 	}
 
 	switch c.KeyMode {
 	case keyKafka:
 		if r.Consumed == nil {
-			return ch, &misfit{codeNotNull, "pk.mode is kafka, and the record did not come from a topic"}
+			return ch, &misfit{pgsql.CodeNotNull, "pk.mode is kafka, and the record did not come from a topic"}
 		}
 		names := c.keyNames()
 		ch.key = []connect.Field{
@@ -40,7 +41,7 @@ func (c *sinkConfig) changeOf(r *connect.Record) (change, *misfit) {
 		}
 	case keyRecord:
 		if r.Key.IsNull() {
-			return ch, &misfit{codeNotNull, "pk.mode is record_key, and the record's key is null"}
+			return ch, &misfit{pgsql.CodeNotNull, "pk.mode is record_key, and the record's key is null"}
 		}
 		if ch.key, isObject = fieldsOf(r.Key); !isObject {
 			ch.key = []connect.Field{{Value: r.Key}}

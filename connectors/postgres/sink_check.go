@@ -9,13 +9,14 @@ import (
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/internal/tabular"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // Check logs in, and tries each table that the config alone can name.
 func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
-	conn, err := c.dial(ctx)
+	conn, err := c.Dial(ctx)
 	if err == nil {
-		defer hangUp(conn)
+		defer pgsql.HangUp(conn)
 		err = checkWritable(ctx, conn)
 	}
 	if err != nil {
@@ -40,9 +41,9 @@ func checkWritable(ctx context.Context, conn *pgx.Conn) error {
 	var readOnly bool
 	err := conn.QueryRow(ctx, "SELECT current_setting('transaction_read_only')::bool, set_config('jit', 'off', false)").Scan(&readOnly, nil)
 	if readOnly {
-		return fatalf("25006", "the database is read-only: connect to the primary")
+		return pgsql.Fatalf("25006", "the database is read-only: connect to the primary")
 	}
-	return classify("read the server's settings", err)
+	return pgsql.Classify("read the server's settings", err)
 }
 
 func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn, topic string) error {
@@ -77,7 +78,7 @@ func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn, topic strin
 	if lacking != "" {
 		return fmt.Errorf("the role lacks rights: GRANT %s ON %s", lacking, tbl.Name)
 	}
-	return classify("read the grants on "+tbl.Name, err)
+	return pgsql.Classify("read the grants on "+tbl.Name, err)
 }
 
 func checkCreate(ctx context.Context, conn *pgx.Conn, table string) error {
@@ -89,5 +90,5 @@ func checkCreate(ctx context.Context, conn *pgx.Conn, table string) error {
 	if err == nil && !allowed {
 		return fmt.Errorf("table %s does not exist and cannot be created: create its schema, and grant the role CREATE on it", table)
 	}
-	return classify("read the grants for "+table, err)
+	return pgsql.Classify("read the grants for "+table, err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // modifierHeader is what the server adds to the length or precision in a type modifier.
@@ -66,18 +67,20 @@ func isNumber(v connect.Value) bool {
 }
 
 func wrongType(v connect.Value, t *dataType) *misfit {
-	return &misfit{codeWrongType, "a value of type " + v.Type().String() + " cannot be stored as " + t.Name}
+	return &misfit{pgsql.CodeWrongType, "a value of type " + v.Type().String() + " cannot be stored as " + t.Name}
 }
 
-func invalid(t *dataType) *misfit { return &misfit{codeBadText, "the value is not a valid " + t.Name} }
+func invalid(t *dataType) *misfit {
+	return &misfit{pgsql.CodeBadText, "the value is not a valid " + t.Name}
+}
 
 func outOfRange(t *dataType) *misfit {
-	return &misfit{codeOutOfRange, "the value is out of range for " + t.Name}
+	return &misfit{pgsql.CodeOutOfRange, "the value is out of range for " + t.Name}
 }
 
 var (
-	misfitNUL  = &misfit{codeBadCharacter, "the value has a NUL character, which PostgreSQL cannot store"}
-	misfitUTF8 = &misfit{codeBadCharacter, "the value is not valid UTF-8"}
+	misfitNUL  = &misfit{pgsql.CodeBadCharacter, "the value has a NUL character, which PostgreSQL cannot store"}
+	misfitUTF8 = &misfit{pgsql.CodeBadCharacter, "the value is not valid UTF-8"}
 )
 
 func coerceText(v connect.Value, t *dataType) (string, *misfit) {
@@ -100,7 +103,7 @@ func coerceText(v connect.Value, t *dataType) (string, *misfit) {
 	case !utf8.ValidString(text):
 		return "", misfitUTF8
 	case t.Kind == "e" && !t.Labels[text]:
-		return "", &misfit{codeBadText, "the value is not a label of the enum " + t.Name}
+		return "", &misfit{pgsql.CodeBadText, "the value is not a label of the enum " + t.Name}
 	case (t.OID == pgtype.VarcharOID || t.OID == pgtype.BPCharOID) && t.Modifier > 0:
 		return fitLength(text, t)
 	}
@@ -118,7 +121,7 @@ func fitLength(text string, t *dataType) (string, *misfit) {
 			continue
 		}
 		if strings.TrimLeft(text[i:], " ") != "" {
-			return "", &misfit{codeTooLong, "the value is too long for " + t.Name}
+			return "", &misfit{pgsql.CodeTooLong, "the value is too long for " + t.Name}
 		}
 		return text[:i], nil
 	}
@@ -153,7 +156,7 @@ func wholeNumber(number string, t *dataType) (int64, *misfit) {
 		case digits == "":
 			return 0, nil
 		case zeros < 0:
-			return 0, &misfit{codeBadText, "the value has a fraction, which " + t.Name + " would lose"}
+			return 0, &misfit{pgsql.CodeBadText, "the value has a fraction, which " + t.Name + " would lose"}
 		default:
 			const overflows = 20
 			n, err = strconv.ParseInt(parts[1]+digits+strings.Repeat("0", min(zeros, overflows)), 10, 64)
@@ -252,7 +255,7 @@ func coerceJSON(v connect.Value, t *dataType) (string, *misfit) {
 	}
 	const escapedNUL = `\u0000`
 	if t.OID == pgtype.JSONBOID && strings.Contains(text, escapedNUL) && strings.Contains(strings.ReplaceAll(text, `\\`, ""), escapedNUL) {
-		return "", &misfit{codeUntranslatable, misfitNUL.text}
+		return "", &misfit{pgsql.CodeUntranslatable, misfitNUL.text}
 	}
 	return text, nil
 }
@@ -270,7 +273,7 @@ func coerceBytes(v connect.Value, t *dataType) (string, *misfit) {
 		data, err = base64.StdEncoding.DecodeString(v.Text())
 	}
 	if err != nil {
-		return "", &misfit{codeBadText, `a string for bytea must be base64, or hex after \x`}
+		return "", &misfit{pgsql.CodeBadText, `a string for bytea must be base64, or hex after \x`}
 	}
 	return `\x` + hex.EncodeToString(data), nil
 }

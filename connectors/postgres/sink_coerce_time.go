@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 const (
@@ -24,7 +25,7 @@ func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *
 	case v.Type() == connect.TypeTimestamp, v.Type() == connect.TypeDate:
 	case v.Type().IsInt() && t.OID == pgtype.DateOID:
 		if v.Int() > maxEpochDays || v.Int() < -maxEpochDays {
-			return "", &misfit{codeTimeOverflow, "a number for a date counts days since 1970, and this one is out of range"}
+			return "", &misfit{pgsql.CodeTimeOverflow, "a number for a date counts days since 1970, and this one is out of range"}
 		}
 		at, zoned = time.Unix(v.Int()*secondsPerDay, 0).UTC(), false
 	case v.Type().IsInt():
@@ -38,7 +39,7 @@ func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *
 		if beyondISO.MatchString(text) {
 			return text, nil
 		}
-		return "", &misfit{codeBadTime, "the value is not a valid " + t.Name + " in ISO 8601, such as 2026-01-31T12:00:00Z"}
+		return "", &misfit{pgsql.CodeBadTime, "the value is not a valid " + t.Name + " in ISO 8601, such as 2026-01-31T12:00:00Z"}
 	default:
 		return "", wrongType(v, t)
 	}
@@ -103,13 +104,13 @@ func coerceClock(v connect.Value, t *dataType) (string, *misfit) {
 		return v.Time().Format(layout), nil
 	case v.Type().IsInt():
 		if v.Int() < 0 || v.Int() >= secondsPerDay*1000 {
-			return "", &misfit{codeTimeOverflow, "a number for a time counts milliseconds since midnight, and this one is out of range"}
+			return "", &misfit{pgsql.CodeTimeOverflow, "a number for a time counts milliseconds since midnight, and this one is out of range"}
 		}
 		return time.UnixMilli(v.Int()).UTC().Format(layout), nil
 	case v.Type() != connect.TypeString:
 		return "", wrongType(v, t)
 	case !clockSyntax.MatchString(text):
-		return "", &misfit{codeBadTime, "the value is not a valid " + t.Name + ", such as 13:45:00"}
+		return "", &misfit{pgsql.CodeBadTime, "the value is not a valid " + t.Name + ", such as 13:45:00"}
 	default:
 		return text, nil
 	}

@@ -7,6 +7,7 @@ import (
 	_ "time/tzdata" // db.timezone must not depend on the host
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 const (
@@ -24,7 +25,7 @@ var kafkaKeyColumns = []string{"__connect_topic", "__connect_partition", "__conn
 
 // sinkConfig is everything an operator can set on the sink.
 type sinkConfig struct {
-	connectionConfig
+	pgsql.Connection
 
 	Topics     []string `key:"topics" scope:"runtime"`
 	Transforms []string `key:"transforms" scope:"runtime"`
@@ -58,7 +59,7 @@ type sinkConfig struct {
 
 // Validate checks the rules that span keys.
 func (c sinkConfig) Validate() []connect.Problem {
-	problems := c.validate()
+	problems := c.Problems()
 	refuse := func(key, message string) { problems = append(problems, connect.Problem{Key: key, Message: message}) }
 	if c.KeyMode == keyNone && (c.Mode == modeUpsert || c.Mode == modeUpdate) {
 		refuse("pk.mode", "must be record_key, record_value or kafka when insert.mode is "+c.Mode)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 const maxColumns = 1600
@@ -52,7 +53,7 @@ func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []con
 			continue
 		}
 		if !isColumnName(col.name) {
-			return nil, (&misfit{codeBadName, "a column's name needs 1 to 63 bytes and cannot be a system column's: rename the field"}).in(table, col.name)
+			return nil, (&misfit{pgsql.CodeBadName, "a column's name needs 1 to 63 bytes and cannot be a system column's: rename the field"}).in(table, col.name)
 		}
 		if planned = append(planned, col); len(planned) > maxColumns {
 			return nil, misfitTooWide.in(table, "")
@@ -64,22 +65,22 @@ func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []con
 var misfitTooWide = &misfit{"54011", "the record's fields would take the table past 1,600 columns"}
 
 func isColumnName(name string) bool {
-	return name != "" && len(name) <= maxNameBytes && utf8.ValidString(name) &&
+	return name != "" && len(name) <= pgsql.MaxNameBytes && utf8.ValidString(name) &&
 		!strings.Contains(name, "\x00") && !slices.Contains(systemColumns, name)
 }
 
 // definition leaves an added column nullable unless a default fills the rows already there.
 func (col newColumn) definition(tableIsNew bool) string {
-	sql := quoteName(col.name) + " " + col.typ
+	sql := pgsql.QuoteName(col.name) + " " + col.typ
 	if col.schema == nil {
 		return sql
 	}
 	value := col.schema.Default
 	hasDefault := !value.IsNull() && !isNested(value) && !strings.Contains(value.Text(), "\x00")
 	if hasDefault && value.Type() == connect.TypeBytes {
-		sql += " DEFAULT " + quoteLiteral(fmt.Sprintf(`\x%x`, value.Bytes()))
+		sql += " DEFAULT " + pgsql.QuoteLiteral(fmt.Sprintf(`\x%x`, value.Bytes()))
 	} else if hasDefault {
-		sql += " DEFAULT " + quoteLiteral(value.String())
+		sql += " DEFAULT " + pgsql.QuoteLiteral(value.String())
 	}
 	if !col.schema.Optional && (tableIsNew || hasDefault) {
 		sql += " NOT NULL"
@@ -107,7 +108,7 @@ func (c *sinkConfig) createTableSQL(name string, ch change) (string, *connect.Er
 		}
 	}
 	if i := slices.IndexFunc(key, func(f connect.Field) bool { return f.Value.IsNull() }); i >= 0 {
-		return "", (&misfit{codeNotNull, "this part of the key is null or absent"}).in(name, key[i].Name)
+		return "", (&misfit{pgsql.CodeNotNull, "this part of the key is null or absent"}).in(name, key[i].Name)
 	}
 
 	var keySchema *connect.Schema
@@ -124,11 +125,11 @@ func (c *sinkConfig) createTableSQL(name string, ch change) (string, *connect.Er
 		return "", rejection
 	}
 	if len(columns) == 0 || len(keyColumns) == 0 && c.KeyMode != keyNone {
-		return "", (&misfit{codeNoColumn, "the record has no field to create the table from"}).in(name, "")
+		return "", (&misfit{pgsql.CodeNoColumn, "the record has no field to create the table from"}).in(name, "")
 	}
 	sql := joinEach(columns, ", ", func(col newColumn) string { return col.definition(true) })
 	if len(keyColumns) > 0 {
-		sql += ", PRIMARY KEY (" + joinEach(keyColumns, ", ", func(col newColumn) string { return quoteName(col.name) }) + ")"
+		sql += ", PRIMARY KEY (" + joinEach(keyColumns, ", ", func(col newColumn) string { return pgsql.QuoteName(col.name) }) + ")"
 	}
 	return "CREATE TABLE IF NOT EXISTS " + name + " (" + sql + ")", nil
 }
@@ -142,6 +143,6 @@ func addColumnsSQL(table string, columns []newColumn) string {
 // createTable makes tasks take turns, since IF NOT EXISTS does not see a table
 // that another transaction is still creating.
 func createTable(ctx context.Context, conn *pgx.Conn, name, sql string) error {
-	_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('connectd'), hashtext("+quoteLiteral(name)+")); "+sql)
-	return classify("create table "+name, err)
+	_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('connectd'), hashtext("+pgsql.QuoteLiteral(name)+")); "+sql)
+	return pgsql.Classify("create table "+name, err)
 }

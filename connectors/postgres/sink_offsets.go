@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 const (
@@ -93,12 +94,12 @@ func (s *sink) claim(ctx context.Context, partitions []connect.Checkpoint) ([]cl
 	}
 	rows, _ := s.conn.Query(ctx, claimSQL, s.task.Connector, topics, numbers) // CollectRows returns its error
 	claims, err := pgx.CollectRows(rows, pgx.RowToStructByPos[claim])
-	return claims, classify("claim partitions in "+offsetsTable, err)
+	return claims, pgsql.Classify("claim partitions in "+offsetsTable, err)
 }
 
 func (s *sink) hasOffsetsTable(ctx context.Context) (exists bool, err error) {
 	err = s.conn.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", offsetsTable).Scan(&exists)
-	return exists, classify("look up table "+offsetsTable, err)
+	return exists, pgsql.Classify("look up table "+offsetsTable, err)
 }
 
 func (s *sink) WriteWith(ctx context.Context, batch *connect.Batch, checkpoints func() []connect.Checkpoint) error {
@@ -139,7 +140,7 @@ func (s *sink) store(ctx context.Context, checkpoints []connect.Checkpoint) erro
 	if err == nil && tag.RowsAffected() != int64(n) {
 		return fmt.Errorf("store offsets in %s: %w", offsetsTable, connect.ErrFenced)
 	}
-	return classify("store offsets in "+offsetsTable, err)
+	return pgsql.Classify("store offsets in "+offsetsTable, err)
 }
 
 func (s *sink) Checkpoints(ctx context.Context) ([]connect.Checkpoint, error) {
@@ -151,5 +152,5 @@ func (s *sink) Checkpoints(ctx context.Context) ([]connect.Checkpoint, error) {
 	}
 	rows, _ := s.conn.Query(ctx, listSQL, s.task.Connector) // CollectRows returns its error
 	checkpoints, err := pgx.CollectRows(rows, pgx.RowToStructByPos[connect.Checkpoint])
-	return checkpoints, s.abandonOn(classify("read "+offsetsTable, err))
+	return checkpoints, s.abandonOn(pgsql.Classify("read "+offsetsTable, err))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 //go:embed sink_ordered.sql
@@ -66,7 +67,7 @@ func (w *write) runBlock(ctx context.Context, shapes []*shape, rows []row) ([]fa
 	values, err := w.pipeline(ctx,
 		once(`SELECT set_config('connectd.shapes', $1, true) || set_config('connectd.starts', $2, true) IS NULL,
 			set_config('connectd.cells', $3::bytea[]::text, true) IS NULL`, intArray(shapeOf), intArray(starts), w.buffer),
-		once("DO "+quoteLiteral(w.blockSQL(shapes))),
+		once("DO "+pgsql.QuoteLiteral(w.blockSQL(shapes))),
 		once("SELECT unnest(current_setting('connectd.failures')::text[])"))
 	if err != nil {
 		return nil, err
@@ -97,10 +98,10 @@ func blockFailed(shapes []*shape, err error) error {
 			tables = append(tables, s.Name)
 		}
 	}
-	classified := connect.Classify(classify("write to "+strings.Join(tables, " or "), err))
+	classified := connect.Classify(pgsql.Classify("write to "+strings.Join(tables, " or "), err))
 	// Such an error escapes the block only from a row that had passed a moment
 	// before, so another session has changed something.
-	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && conditionOf(pg.Code).typ == connect.ErrorConstraint {
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pgsql.ConditionOf(pg.Code).Type == connect.ErrorConstraint {
 		classified.Kind = connect.KindTransient
 	}
 	return classified
@@ -109,10 +110,10 @@ func blockFailed(shapes []*shape, err error) error {
 // blamesRow is the condition that a SQLSTATE is a row's fault.
 var blamesRow = func() string {
 	var blamed, excused []string
-	for code, meaning := range conditions {
-		if meaning.kind == connect.KindBadRecord {
+	for code, meaning := range pgsql.Conditions {
+		if meaning.Kind == connect.KindBadRecord {
 			blamed = append(blamed, code)
-		} else if conditions[code[:2]].kind == connect.KindBadRecord {
+		} else if pgsql.Conditions[code[:2]].Kind == connect.KindBadRecord {
 			excused = append(excused, code)
 		}
 	}

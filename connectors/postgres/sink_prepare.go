@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // prepareRows turns the records into rows, creating tables and columns as it goes.
@@ -87,7 +88,7 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 	return r, rejection, nil
 }
 
-var misfitNoColumn = &misfit{codeNoColumn, "the table has no such column: add it, or set auto.evolve=true or unknown.fields=ignore"}
+var misfitNoColumn = &misfit{pgsql.CodeNoColumn, "the table has no such column: add it, or set auto.evolve=true or unknown.fields=ignore"}
 
 // findOrCreate returns no table, and no error, for a delete with no table to delete from.
 func (w *write) findOrCreate(ctx context.Context, topic string, ch change) (*table, *connect.Error, error) {
@@ -112,18 +113,18 @@ func (w *write) findOrCreate(ctx context.Context, topic string, ch change) (*tab
 		return nil, nil, err
 	}
 	if tbl, err = findTable(ctx, w.conn, names[0]); tbl == nil && err == nil {
-		err = fatalf("42809", "%s exists and is not a table: choose another name with table.name.format", names[0])
+		err = pgsql.Fatalf("42809", "%s exists and is not a table: choose another name with table.name.format", names[0])
 	}
 	return tbl, nil, err
 }
 
 func missingTable(name string) error {
-	return fatalf(codeNoTable, "table %s does not exist: create it, correct table.name.format, or set auto.create=true", name)
+	return pgsql.Fatalf(pgsql.CodeNoTable, "table %s does not exist: create it, correct table.name.format, or set auto.create=true", name)
 }
 
 func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, ch change) (*target, error) {
 	if _, err := w.conn.Exec(ctx, addColumnsSQL(t.Name, columns)); err != nil {
-		return nil, classify("add columns to "+t.Name, err)
+		return nil, pgsql.Classify("add columns to "+t.Name, err)
 	}
 	tbl, err := findTable(ctx, w.conn, t.Name)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // A row is a record made ready for its table.
@@ -44,7 +45,7 @@ func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *co
 	if t.config.findsRows() || t.config.KeyMode == keyRecord {
 		for _, c := range t.key {
 			if t.source[c.place] == fromNowhere || !t.cells[c.place].valid {
-				return r, nil, (&misfit{codeNotNull, "this part of the key is null or absent"}).in(t.Name, c.Name)
+				return r, nil, (&misfit{pgsql.CodeNotNull, "this part of the key is null or absent"}).in(t.Name, c.Name)
 			}
 		}
 	}
@@ -65,7 +66,7 @@ func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *co
 	return r, unknown, nil
 }
 
-var misfitPlainKey = &misfit{codeWrongType, "the record's key is a single value, so pk.fields must name one column; for a key with fields, check key.converter"}
+var misfitPlainKey = &misfit{pgsql.CodeWrongType, "the record's key is a single value, so pk.fields must name one column; for a key with fields, check key.converter"}
 
 func (t *target) setKey(key []connect.Field) *connect.Error {
 	if len(key) == 1 && key[0].Name == "" {
@@ -80,13 +81,13 @@ func (t *target) setKey(key []connect.Field) *connect.Error {
 				return rejection
 			}
 		} else if len(t.config.KeyFields) == 0 {
-			return (&misfit{codeNoColumn, "the record's key has this field and the table's key does not: set pk.fields to choose"}).in(t.Name, f.Name)
+			return (&misfit{pgsql.CodeNoColumn, "the record's key has this field and the table's key does not: set pk.fields to choose"}).in(t.Name, f.Name)
 		}
 	}
 	return nil
 }
 
-var misfitTwoFields = &misfit{codeDuplicateColumn, "two fields differ by letter case alone, and both match this column"}
+var misfitTwoFields = &misfit{pgsql.CodeDuplicateColumn, "two fields differ by letter case alone, and both match this column"}
 
 func (t *target) set(c *column, v connect.Value, source byte) *connect.Error {
 	if t.source[c.place] == source {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // minBulkRows is where a statement of their own starts to pay for some rows.
@@ -49,7 +50,7 @@ func isDelete(r row) bool { return r.shape.mode == modeDelete }
 // bulkFailed picks a more careful way for the next attempt. Only rows that are
 // applied one by one can show whose fault an error is.
 func (w *write) bulkFailed(t *target, err error) error {
-	if err = classify("write to "+t.Name, err); connect.Classify(err).Kind == connect.KindTransient {
+	if err = pgsql.Classify("write to "+t.Name, err); connect.Classify(err).Kind == connect.KindTransient {
 		return err
 	}
 	w.inOrder[t.Name] = w.screen[t.Name]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connectors/internal/tabular"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // splitTableFormat returns [table] or [schema, table]. A leading database is dropped.
@@ -22,11 +23,11 @@ func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
 	}
 	for i := range parts {
 		parts[i] = c.fold(parts[i])
-		if len(parts[i]) > maxNameBytes {
-			return nil, fatalf("42622", "the table name %q is over PostgreSQL's %d bytes: shorten it with table.name.format or a RegexRouter", parts[i], maxNameBytes)
+		if len(parts[i]) > pgsql.MaxNameBytes {
+			return nil, pgsql.Fatalf("42622", "the table name %q is over PostgreSQL's %d bytes: shorten it with table.name.format or a RegexRouter", parts[i], pgsql.MaxNameBytes)
 		}
 	}
-	names := []string{quoteName(parts...)}
+	names := []string{pgsql.QuoteName(parts...)}
 	if len(parts) == 1 {
 		// The JDBC connector reads a topic's dots as [database.]schema.table.
 		dotted := strings.Split(parts[0], ".")
@@ -34,7 +35,7 @@ func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
 			dotted = dotted[1:]
 		}
 		if len(dotted) == 2 && !slices.Contains(dotted, "") {
-			names = append(names, quoteName(dotted...))
+			names = append(names, pgsql.QuoteName(dotted...))
 		}
 	}
 	for _, name := range names {

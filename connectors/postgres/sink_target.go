@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // A target is a table as the sink's config uses it.
@@ -48,7 +49,7 @@ func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*targe
 	for _, name := range config.keyNames() {
 		c := t.column(config.fold(name))
 		if c == nil {
-			return nil, fatalf(codeNoColumn, "table %s has no column %q for the key: add it, or correct pk.fields", t.Name, name)
+			return nil, pgsql.Fatalf(pgsql.CodeNoColumn, "table %s has no column %q for the key: add it, or correct pk.fields", t.Name, name)
 		}
 		if !slices.Contains(t.key, c) {
 			t.key = append(t.key, c)
@@ -58,10 +59,10 @@ func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*targe
 		t.key = t.impliedKey(firstKey)
 	}
 	if t.key == nil && (config.findsRows() || config.KeyMode == keyRecord) {
-		return nil, fatalf(codeNoUniqueIndex, "table %s has no primary key: add one, or set pk.fields", t.Name)
+		return nil, pgsql.Fatalf(pgsql.CodeNoUniqueIndex, "table %s has no primary key: add one, or set pk.fields", t.Name)
 	}
 	if config.Mode == modeUpsert && !t.uniqueOn(t.key) && !t.View {
-		return nil, fatalf(codeNoUniqueIndex, "upsert needs a primary key or unique index on (%s) of table %s: create one, or correct pk.fields", columnList(t.key), t.Name)
+		return nil, pgsql.Fatalf(pgsql.CodeNoUniqueIndex, "upsert needs a primary key or unique index on (%s) of table %s: create one, or correct pk.fields", columnList(t.key), t.Name)
 	}
 
 	if config.findsRows() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // A valueCase stores a value, JSON or typed, in a column. It wants the column's
@@ -128,8 +129,8 @@ func TestValuesTakeTheColumnsType(t *testing.T) {
 	columns, ddl := map[string]string{}, ""
 	for _, c := range valueCases() {
 		if columns[c.column] == "" {
-			columns[c.column] = quoteName(c.column)
-			ddl += ", " + quoteName(c.column) + " " + c.column
+			columns[c.column] = pgsql.QuoteName(c.column)
+			ddl += ", " + pgsql.QuoteName(c.column) + " " + c.column
 		}
 	}
 	db := newDatabase(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);

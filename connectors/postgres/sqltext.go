@@ -3,19 +3,7 @@ package postgres
 import (
 	"encoding/binary"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
 )
-
-// maxNameBytes is where the server cuts an identifier short.
-const maxNameBytes = 63
-
-func quoteName(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
-
-var literalEscaper = strings.NewReplacer(`\`, `\\`, `'`, `''`)
-
-// quoteLiteral is right whatever standard_conforming_strings says.
-func quoteLiteral(text string) string { return "E'" + literalEscaper.Replace(text) + "'" }
 
 func joinEach[E any](items []E, separator string, text func(E) string) string {
 	parts := make([]string, len(items))

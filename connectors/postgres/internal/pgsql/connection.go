@@ -1,4 +1,4 @@
-package postgres
+package pgsql
 
 import (
 	"cmp"
@@ -22,8 +22,8 @@ const (
 	closeTimeout   = 2 * time.Second
 )
 
-// connectionConfig is how to reach a database.
-type connectionConfig struct {
+// Connection is how to reach a database.
+type Connection struct {
 	URL        connect.Secret            `key:"connection.url" required:"true" doc:"A postgres:// or jdbc:postgresql:// URL."`
 	User       string                    `key:"connection.user" doc:"The role to log in as, in place of the URL's."`
 	Password   connect.Secret            `key:"connection.password" doc:"The role's password, in place of the URL's."`
@@ -48,11 +48,12 @@ var jdbcServerTypes = map[string]string{
 	"secondary": "standby", "slave": "standby", "prefersecondary": "prefer-standby", "preferslave": "prefer-standby",
 }
 
-func (c connectionConfig) validate() []connect.Problem {
+// Problems returns what is wrong with the keys, without calling the server.
+func (c Connection) Problems() []connect.Problem {
 	if c.URL == "" {
 		return nil
 	}
-	_, ignored, err := c.parse()
+	_, ignored, err := c.Parse()
 	if err != nil {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
@@ -67,9 +68,9 @@ func (c connectionConfig) validate() []connect.Problem {
 	return problems
 }
 
-// parse also lists the JDBC properties that have no counterpart. Its errors are
+// Parse also lists the JDBC properties that have no counterpart. Its errors are
 // worded anew, since those of the parsers quote the URL.
-func (c connectionConfig) parse() (config *pgx.ConnConfig, ignored []string, err error) {
+func (c Connection) Parse() (config *pgx.ConnConfig, ignored []string, err error) {
 	errSyntax := errors.New("is not a valid URL: check the port and the parameters, and percent-encode special characters")
 	properties := url.Values{}
 	for name, value := range c.Properties {
@@ -133,20 +134,21 @@ func translateJDBC(properties url.Values) (settings url.Values, ignored []string
 	return settings, ignored
 }
 
-func (c connectionConfig) dial(ctx context.Context) (*pgx.Conn, error) {
-	config, _, err := c.parse()
+// Dial connects, and classifies a failure.
+func (c Connection) Dial(ctx context.Context) (*pgx.Conn, error) {
+	config, _, err := c.Parse()
 	if err != nil {
 		return nil, fmt.Errorf("connection.url %w", err)
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, classifyConnect(err)
+		return nil, ClassifyConnect(err)
 	}
 	return conn, nil
 }
 
-// hangUp closes conn, and waits for no answer from a server that has gone silent.
-func hangUp(conn *pgx.Conn) {
+// HangUp closes conn, and waits for no answer from a server that has gone silent.
+func HangUp(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	conn.Close(ctx)

@@ -1,4 +1,4 @@
-package postgres
+package pgsql
 
 import (
 	"cmp"
@@ -14,33 +14,33 @@ import (
 
 // The SQLSTATEs that the code raises or tells apart.
 const (
-	codeTooLong         = "22001"
-	codeOutOfRange      = "22003"
-	codeBadTime         = "22007"
-	codeTimeOverflow    = "22008"
-	codeBadCharacter    = "22021"
-	codeBadText         = "22P02"
-	codeUntranslatable  = "22P05"
-	codeNotNull         = "23502"
-	codeUnique          = "23505"
-	codeBadName         = "42602"
-	codeDuplicateColumn = "42701"
-	codeNoColumn        = "42703"
-	codeWrongType       = "42804"
-	codeNoTable         = "42P01"
-	codeNoUniqueIndex   = "42P10"
+	CodeTooLong         = "22001"
+	CodeOutOfRange      = "22003"
+	CodeBadTime         = "22007"
+	CodeTimeOverflow    = "22008"
+	CodeBadCharacter    = "22021"
+	CodeBadText         = "22P02"
+	CodeUntranslatable  = "22P05"
+	CodeNotNull         = "23502"
+	CodeUnique          = "23505"
+	CodeBadName         = "42602"
+	CodeDuplicateColumn = "42701"
+	CodeNoColumn        = "42703"
+	CodeWrongType       = "42804"
+	CodeNoTable         = "42P01"
+	CodeNoUniqueIndex   = "42P10"
 )
 
-// A condition is what a SQLSTATE means. Its text stands in for the server's,
+// A Condition is what a SQLSTATE means. Its text stands in for the server's,
 // which may quote a value.
-type condition struct {
-	kind connect.ErrorKind
-	typ  connect.ErrorType
-	text string
+type Condition struct {
+	Kind connect.ErrorKind
+	Type connect.ErrorType
+	Text string
 }
 
-// conditions is keyed by SQLSTATE, or by its first two characters, the class.
-var conditions = map[string]condition{
+// Conditions is keyed by SQLSTATE, or by its first two characters, the class.
+var Conditions = map[string]Condition{
 	"08":    {connect.KindTransient, connect.ErrorConnection, "the connection failed"},
 	"25006": {connect.KindTransient, connect.ErrorTransient, "the database is read-only"},
 	"25P03": {connect.KindTransient, connect.ErrorTimeout, "the transaction was idle for too long"},
@@ -57,11 +57,11 @@ var conditions = map[string]condition{
 	"58":    {connect.KindTransient, connect.ErrorTransient, "the server met a system error"},
 
 	"22":        {connect.KindBadRecord, connect.ErrorInvalid, "a value is not valid"},
-	codeTooLong: {connect.KindBadRecord, connect.ErrorInvalid, "a value is too long"},
+	CodeTooLong: {connect.KindBadRecord, connect.ErrorInvalid, "a value is too long"},
 	"23":        {connect.KindBadRecord, connect.ErrorConstraint, "the row violates a constraint"},
-	codeNotNull: {connect.KindBadRecord, connect.ErrorConstraint, "a required value is null or absent"},
+	CodeNotNull: {connect.KindBadRecord, connect.ErrorConstraint, "a required value is null or absent"},
 	"23503":     {connect.KindBadRecord, connect.ErrorConstraint, "the row violates a foreign key"},
-	codeUnique:  {connect.KindBadRecord, connect.ErrorConstraint, "another row has the same unique value"},
+	CodeUnique:  {connect.KindBadRecord, connect.ErrorConstraint, "another row has the same unique value"},
 	"23514":     {connect.KindBadRecord, connect.ErrorConstraint, "the row fails a check or fits no partition"},
 	"44":        {connect.KindBadRecord, connect.ErrorConstraint, "the row fails the view's check option"},
 	"54":        {connect.KindBadRecord, connect.ErrorInvalid, "a limit of the server was exceeded"},
@@ -72,13 +72,14 @@ var conditions = map[string]condition{
 	"3F000":      {connect.KindFatal, connect.ErrorUnknown, "the schema does not exist: create it"},
 	"42501":      {connect.KindFatal, connect.ErrorAuth, "permission denied: grant the role what it lacks"},
 	"428C9":      {connect.KindFatal, connect.ErrorUnknown, "a GENERATED ALWAYS column cannot be updated: make it the key, or leave it out with fields.whitelist"},
-	codeNoTable:  {connect.KindFatal, connect.ErrorUnknown, "a table does not exist"},
-	codeNoColumn: {connect.KindFatal, connect.ErrorUnknown, "a column does not exist"},
+	CodeNoTable:  {connect.KindFatal, connect.ErrorUnknown, "a table does not exist"},
+	CodeNoColumn: {connect.KindFatal, connect.ErrorUnknown, "a column does not exist"},
 }
 
-func conditionOf(code string) condition {
-	return cmp.Or(conditions[code], conditions[code[:min(2, len(code))]],
-		condition{connect.KindFatal, connect.ErrorUnknown, "the server refused a statement: its log has the details"})
+// ConditionOf is fatal for a code that it does not know.
+func ConditionOf(code string) Condition {
+	return cmp.Or(Conditions[code], Conditions[code[:min(2, len(code))]],
+		Condition{Kind: connect.KindFatal, Type: connect.ErrorUnknown, Text: "the server refused a statement: its log has the details"})
 }
 
 // serverText is all that the server said, for the dead letter.
@@ -87,8 +88,8 @@ type serverText struct{ *pgconn.PgError }
 func (e serverText) Error() string { return strings.TrimSpace(e.PgError.Error() + " " + e.Detail) }
 func (e serverText) Unwrap() error { return e.PgError }
 
-// describeServerError words pg, which came of doing something, without a value.
-func describeServerError(doing string, pg *pgconn.PgError, meaning condition) *connect.Error {
+// Describe words pg, which came of doing something, without a value.
+func Describe(doing string, pg *pgconn.PgError, meaning Condition) *connect.Error {
 	message := doing + ": "
 	if pg.ColumnName != "" {
 		message += fmt.Sprintf("column %q: ", pg.ColumnName)
@@ -97,32 +98,32 @@ func describeServerError(doing string, pg *pgconn.PgError, meaning condition) *c
 		message += fmt.Sprintf("constraint %q: ", pg.ConstraintName)
 	}
 	return &connect.Error{
-		Kind: meaning.kind, Type: meaning.typ, Code: pg.Code, Field: cmp.Or(pg.ColumnName, pg.ConstraintName),
-		Message: fmt.Sprintf("%s%s (SQLSTATE %s)", message, meaning.text, pg.Code),
+		Kind: meaning.Kind, Type: meaning.Type, Code: pg.Code, Field: cmp.Or(pg.ColumnName, pg.ConstraintName),
+		Message: fmt.Sprintf("%s%s (SQLSTATE %s)", message, meaning.Text, pg.Code),
 		Err:     serverText{pg},
 	}
 }
 
-// classify describes the failure of a whole statement, which is never one
+// Classify describes the failure of a whole statement, which is never one
 // record's fault. It returns nil for nil.
-func classify(doing string, err error) error {
+func Classify(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		meaning := conditionOf(pg.Code)
-		if meaning.kind == connect.KindBadRecord {
-			meaning.kind = connect.KindFatal
+		meaning := ConditionOf(pg.Code)
+		if meaning.Kind == connect.KindBadRecord {
+			meaning.Kind = connect.KindFatal
 		}
-		return describeServerError(doing, pg, meaning)
+		return Describe(doing, pg, meaning)
 	}
 	return lostConnection(fmt.Errorf("%s: %w", doing, err))
 }
 
-// classifyConnect keeps the server's text, which holds no payload before a login.
-func classifyConnect(err error) error {
+// ClassifyConnect keeps the server's text, which holds no payload before a login.
+func ClassifyConnect(err error) error {
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		classified := connect.Classify(classify("connect", pg))
+		classified := connect.Classify(Classify("connect", pg))
 		classified.Message, classified.Err = "", err
 		return classified
 	}
@@ -140,17 +141,7 @@ func lostConnection(err error) error {
 	return &connect.Error{Kind: connect.KindTransient, Type: typ, Err: err}
 }
 
-// A misfit is why a record cannot become a row. Its text holds no value.
-type misfit struct{ code, text string }
-
-// in makes the rejection for a column of a table. column may be empty.
-func (m *misfit) in(table, column string) *connect.Error {
-	pg := &pgconn.PgError{Code: m.code, ColumnName: column[:min(len(column), maxNameBytes)]}
-	rejection := describeServerError("write to "+table, pg, condition{connect.KindBadRecord, connect.ErrorInvalid, m.text})
-	rejection.Err = nil
-	return rejection
-}
-
-func fatalf(code, format string, args ...any) error {
+// Fatalf words a fault that the client found as the server would have.
+func Fatalf(code, format string, args ...any) error {
 	return &connect.Error{Code: code, Type: connect.ErrorUnknown, Message: fmt.Sprintf(format, args...) + " (SQLSTATE " + code + ")"}
 }
