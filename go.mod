@@ -30,6 +30,8 @@ require (
 )
 
 require (
+	github.com/jackc/pgio v1.0.0 // indirect
+	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1 // indirect
 	github.com/kr/text v0.2.0 // indirect
 	github.com/twmb/franz-go/pkg/sr v1.9.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
