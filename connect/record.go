@@ -19,6 +19,10 @@ type Record struct {
 	// record with a null partition or offset moves no position.
 	Position Position
 
+	// PositionOnly says that a source has got further without finding anything
+	// to send. Position commits like any other, and the rest is ignored.
+	PositionOnly bool
+
 	// Emitter names what made a source's record that stands for no input, such
 	// as "heartbeat". Such a record would only be made again, so its failure
 	// stops the task and is no dead letter.

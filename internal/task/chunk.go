@@ -16,7 +16,7 @@ const (
 	written
 	filtered
 	failed
-	marker  // no record, but the offset of a transaction's end
+	marker  // no record, only a position: a source's, or the offset of a transaction's end
 	revoked // its partition went to another task, which reads it again
 )
 

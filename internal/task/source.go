@@ -97,7 +97,9 @@ func (in *source) read(ctx context.Context) *chunk {
 			c.grow(len(records))
 			c.records, c.items = append(c.records, records...), c.items[:len(records)]
 			for i := range c.records {
-				c.records[i].Consumed = nil
+				if c.records[i].Consumed = nil; c.records[i].PositionOnly {
+					c.items[i].fate = marker
+				}
 			}
 			return c
 		}
