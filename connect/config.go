@@ -27,6 +27,7 @@ import (
 //	required:"true"
 //	oneof:"insert,upsert"  the choices, taken in any letter case
 //	min:"1" max:"100"      the bounds of a number
+//	empty:"keep"           an empty string is a value, which the default does not replace
 //	inert:"true"           accepted without effect: setting it draws doc as a warning
 //	scope:"worker"         set in the worker's config, never in a connector's
 //	scope:"runtime"        a key of the runtime, such as topics, that the plugin only looks at
@@ -130,8 +131,12 @@ func (p *configParser) fillKey(dst reflect.Value, f reflect.StructField, key Key
 	if text != "" && key.Inert {
 		p.problems = append(p.problems, Problem{Key: name, Message: "has no effect. " + key.Doc, Warning: true})
 	}
-	text = cmp.Or(text, key.Default)
-	if text == "" || key.Required && key.Type == "LIST" && len(splitList(text)) == 0 {
+	_, isSet := p.props[key.Name]
+	keepsEmpty := isSet && f.Tag.Get("empty") == "keep"
+	if !keepsEmpty {
+		text = cmp.Or(text, key.Default)
+	}
+	if text == "" && !keepsEmpty || key.Required && key.Type == "LIST" && len(splitList(text)) == 0 {
 		if key.Required {
 			p.problems = append(p.problems, Problem{Key: name, Message: strings.TrimSpace("is required. " + key.Doc)})
 		}

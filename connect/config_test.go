@@ -57,6 +57,19 @@ func TestParseConfig(t *testing.T) {
 	}
 }
 
+func TestEmptyIsAValueOnlyWhereTheTagSaysSo(t *testing.T) {
+	type config struct {
+		Plain    string  `key:"plain" default:"."`
+		Kept     string  `key:"kept" default:"." empty:"keep"`
+		Unset    string  `key:"unset" default:"." empty:"keep"`
+		Required *string `key:"required" required:"true" empty:"keep"`
+	}
+	got, problems := ParseConfig[config](map[string]string{"plain": "", "kept": " ", "required": ""})
+	if want := (config{".", "", ".", new("")}); len(problems) > 0 || !reflect.DeepEqual(got, want) {
+		t.Errorf("ParseConfig = %+v, %v; want %+v", got, problems, want)
+	}
+}
+
 func TestParseConfigUnsetAndEndless(t *testing.T) {
 	got, _ := ParseConfig[testConfig](map[string]string{"wait.ms": "9223372036854775807"})
 	if got.Strict != nil || got.Wait < 100*365*24*time.Hour {

@@ -3,7 +3,7 @@ package transform
 import "github.com/connectd-io/connectd/connect"
 
 type flattenConfig struct {
-	Delimiter string `key:"delimiter" default:"." doc:"What joins the names."`
+	Delimiter string `key:"delimiter" default:"." empty:"keep" doc:"What joins the names."`
 }
 
 // Kafka Connect's Flatten has no key to turn defaults off.

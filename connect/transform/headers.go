@@ -10,7 +10,7 @@ import (
 
 type insertHeaderConfig struct {
 	Header  string `key:"header" required:"true" doc:"The header's name."`
-	Literal string `key:"value.literal" required:"true" doc:"Its value, typed as SimpleHeaderConverter reads it."`
+	Literal string `key:"value.literal" required:"true" empty:"keep" doc:"Its value, typed as SimpleHeaderConverter reads it."`
 }
 
 func openInsertHeader(c insertHeaderConfig) (connect.Transform, error) {

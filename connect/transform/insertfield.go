@@ -8,12 +8,12 @@ import (
 )
 
 type insertFieldConfig struct {
-	Topic     string `key:"topic.field" doc:"A field for the topic. After any of these names, ! makes the field required and ? optional, the default."`
-	Partition string `key:"partition.field" doc:"A field for the partition."`
-	Offset    string `key:"offset.field" doc:"A field for the offset, in a sink."`
-	Timestamp string `key:"timestamp.field" doc:"A field for the record's timestamp."`
-	Static    string `key:"static.field" doc:"A field for static.value."`
-	Value     string `key:"static.value" doc:"A constant string."`
+	Topic     string  `key:"topic.field" doc:"A field for the topic. After any of these names, ! makes the field required and ? optional, the default."`
+	Partition string  `key:"partition.field" doc:"A field for the partition."`
+	Offset    string  `key:"offset.field" doc:"A field for the offset, in a sink."`
+	Timestamp string  `key:"timestamp.field" doc:"A field for the record's timestamp."`
+	Static    string  `key:"static.field" doc:"A field for static.value."`
+	Value     *string `key:"static.value" empty:"keep" doc:"A constant string."`
 	nullOptions
 }
 
@@ -21,7 +21,7 @@ func (c insertFieldConfig) Validate() []connect.Problem {
 	switch {
 	case len(c.insertions()) == 0:
 		return []connect.Problem{{Key: "static.field", Message: "or one of topic.field, partition.field, offset.field and timestamp.field is required"}}
-	case c.Static != "" && c.Value == "":
+	case c.Static != "" && c.Value == nil:
 		return []connect.Problem{{Key: "static.value", Message: "is required with static.field"}}
 	}
 	return nil
@@ -52,7 +52,7 @@ func (c insertFieldConfig) insertions() (all []insertion) {
 		}
 		return connect.Timestamp(r.Timestamp)
 	})
-	add(c.Static, connect.TypeString, func(*connect.Record) connect.Value { return connect.String(c.Value) })
+	add(c.Static, connect.TypeString, func(*connect.Record) connect.Value { return connect.String(*c.Value) })
 	return all
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/javaregexp"
 )
 
 func predicates() []connect.Plugin {
@@ -15,7 +16,7 @@ func predicates() []connect.Plugin {
 			return r.Value.IsNull()
 		}),
 		onPredicate("TopicNameMatches", "Chooses the records whose topic matches a regular expression.", func(c topicNameMatchesConfig, r *connect.Record) bool {
-			return c.Pattern.whole.MatchString(r.Topic)
+			return c.Pattern.Matches(r.Topic)
 		}),
 	}
 }
@@ -25,7 +26,7 @@ type hasHeaderKeyConfig struct {
 }
 
 type topicNameMatchesConfig struct {
-	Pattern javaRegexp `key:"pattern" required:"true" doc:"A regular expression that must match the whole topic name."`
+	Pattern javaregexp.Pattern `key:"pattern" required:"true" doc:"A regular expression that must match the whole topic name."`
 }
 
 func onPredicate[C any](name, doc string, test func(C, *connect.Record) bool) connect.Plugin {

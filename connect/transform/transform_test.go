@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/javaregexp"
 )
 
 func open(t *testing.T, name string, config map[string]string) (connect.Transform, error) {
@@ -72,7 +73,7 @@ func TestRegexRouterRefuses(t *testing.T) {
 
 func TestLookalikesOfRefusedFeaturesPass(t *testing.T) {
 	for _, pattern := range []string{`\++`, `[*+]`, `\\1`, `\(?=`, `\Q(?=\E`, `a&&b`, `\p{L}+`, `\x{41}+`} {
-		if err := new(javaRegexp).UnmarshalText([]byte(pattern)); err != nil {
+		if err := new(javaregexp.Pattern).UnmarshalText([]byte(pattern)); err != nil {
 			t.Errorf("%s: %v", pattern, err)
 		}
 	}

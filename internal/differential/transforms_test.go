@@ -132,7 +132,7 @@ func transformSamples(g generator) []sample {
 	s.addTimestamps()
 	s.onFields("ExtractField", "int32 decimal", "field=int32", "field=decimal"+keepNulls, "field=outer", "field=missing",
 		"field=outer.inner.c field.syntax.version=V2", "field=outer.`x.y` field.syntax.version=V2", "field=outer.inner")
-	s.onFields("Flatten", "int32 timestamp decimal", "", "delimiter=__")
+	s.onFields("Flatten", "int32 timestamp decimal", "", "delimiter=__", "delimiter=")
 	s.onFields("HeaderFrom", "int32 string timestamp bytes", "fields=int32,string headers=n,a operation=move",
 		"fields=timestamp,int32,int32,list headers=t,n,m,l operation=copy", "fields=bytes,int32 headers=h,h operation=move"+keepNulls,
 		"fields=missing headers=h operation=copy")
@@ -243,7 +243,6 @@ func transformDifferences() []sample {
 		differs("Cast$Value spec=int64", typed("timestamp", "5"), "cast-logical", "value=(refused)", "value=5;"),
 		differs("Flatten$Value", schemaless(`{"a":{"b":1},"a.b":2}`), "name-clash", `value={"a.b":`, letter),
 		differs("ReplaceField$Value renames=a:b", schemaless(`{"a":1,"b":2}`), "name-clash", `value={"b":`, letter),
-		differs("Flatten$Value delimiter=", schemaless(`{"a":{"b":1}}`), "empty-setting", `{"ab":1}`, `{"a.b":1}`),
 		differs("MaskField$Value fields=a", field("bytes", `"AQI="`), "mask-more", letter, `value={"a":""}`),
 		differs("MaskField$Value fields=a", field("decimal", `"AQI="`), "mask-more", "value=(refused)", `value={"a":"AA=="}`),
 		differs("ValueToKey fields=a.b field.syntax.version=V2", schemaless(`{"a":{"b":1}}`), "key-paths", `key={"a.b":null}`, `key={"a.b":1}`),

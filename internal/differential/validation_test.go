@@ -39,7 +39,7 @@ func (s *suite) compareValidation(t *testing.T) {
 		{"TimestampConverter$Key target.type=string", difference{early, accepted, "[format]"}},
 		{"TimestampRouter timestamp.format=yyyy-MM-ddTHH", difference{early, accepted, "[timestamp.format]"}},
 		{"RegexRouter regex=(?!tmp).* replacement=x", difference{"regex-features", accepted, "[regex]"}},
-		{"RegexRouter regex=a replacement=", difference{"empty-setting", accepted, "[replacement]"}},
+		{"RegexRouter regex=a replacement=", difference{}},
 		{"TimestampConverter$Key target.type=Date format=YYYY-MM-dd", difference{"date-weeks", accepted, "[format]"}},
 	} {
 		config := map[string]string{"name": "x", "connector.class": sinkClass, "topics": "t", "file": "DIR/out", "transforms": "x"}

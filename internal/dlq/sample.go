@@ -119,7 +119,7 @@ func dryRun(ctx context.Context, p *plan.Plan, batch *connect.Batch) error {
 // subscription opens the topics that a sink reads and that exist.
 func subscription(ctx context.Context, r *reader, p *plan.Plan) (topics []*topic, err error) {
 	names := p.Topics
-	if p.Pattern != "" {
+	if !p.Pattern.IsZero() {
 		if names, err = r.topicNames(ctx); err != nil {
 			return nil, err
 		}

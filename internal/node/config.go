@@ -64,7 +64,6 @@ type inertSettings struct {
 	ConfigCleanup   string `key:"config.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
 	OffsetCleanup   string `key:"offset.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
 	StatusCleanup   string `key:"status.storage.cleanup.policy" inert:"true" doc:"The topic is always compacted."`
-	TopicCreation   string `key:"topic.creation.enable" inert:"true" doc:"Create a source's topics first, or let the broker create them on first use."`
 
 	RestHost           string `key:"rest.host.name" inert:"true" doc:"Set listeners."`
 	RestPort           string `key:"rest.port" inert:"true" doc:"Set listeners."`

@@ -32,6 +32,7 @@ type workerConfig struct {
 	FlushInterval     time.Duration `key:"offset.flush.interval.ms" default:"1000" min:"1" doc:"Length of an epoch under at_least_once: the time between two commits."`
 	FlushTimeout      string        `key:"offset.flush.timeout.ms" inert:"true" doc:"Set task.commit.timeout.ms in a connector."`
 	ExactlyOnceSource string        `key:"exactly.once.source.support" default:"disabled" oneof:"disabled,preparing,enabled" doc:"With enabled, processing.guarantee defaults to exactly_once for sources."`
+	TopicCreation     bool          `key:"topic.creation.enable" default:"true" doc:"Lets a source create its topics, as its topic.creation keys say."`
 }
 
 // Config is the keys that every connector has.
@@ -97,32 +98,21 @@ var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 const topicRule = "a topic's name has 1 to 249 letters, digits, dots, underscores and hyphens"
 
 func (c sinkConfig) Validate() []connect.Problem {
-	_, err := regexp.Compile(c.Pattern)
 	switch {
 	case len(c.Topics) == 0 && c.Pattern == "":
 		return []connect.Problem{{Key: "topics", Message: "is required, unless topics.regex is set"}}
 	case len(c.Topics) > 0 && c.Pattern != "":
 		return []connect.Problem{{Key: "topics.regex", Message: "cannot be set beside topics; remove one"}}
-	case err != nil:
-		return []connect.Problem{{Key: "topics.regex", Message: "is not a regular expression that Go takes: " + err.Error()}}
 	case slices.ContainsFunc(c.Topics, func(topic string) bool { return !topicName.MatchString(topic) }):
 		return []connect.Problem{{Key: "topics", Message: "must be names with commas between them; " + topicRule}}
 	}
 	return nil
 }
 
-func (c sinkConfig) wholeNamePattern() string {
-	if c.Pattern == "" {
-		return ""
-	}
-	return "^(?:" + c.Pattern + ")$"
-}
-
 type sourceConfig struct {
-	ExactlyOnceSupport string            `key:"exactly.once.support" default:"requested" oneof:"requested,required" doc:"With required, processing.guarantee must be exactly_once, and defaults to it."`
-	Boundary           string            `key:"transaction.boundary" inert:"true" doc:"An epoch ends between two polls, after transaction.boundary.interval.ms."`
-	OffsetsTopic       string            `key:"offsets.storage.topic" doc:"Refused unless it is the worker's offset.storage.topic, where all positions are kept."`
-	TopicCreation      map[string]string `key:"topic.creation.<setting>" inert:"true" doc:"Create the topics first, or let the broker create them on first use."`
+	ExactlyOnceSupport string `key:"exactly.once.support" default:"requested" oneof:"requested,required" doc:"With required, processing.guarantee must be exactly_once, and defaults to it."`
+	Boundary           string `key:"transaction.boundary" inert:"true" doc:"An epoch ends between two polls, after transaction.boundary.interval.ms."`
+	OffsetsTopic       string `key:"offsets.storage.topic" doc:"Refused unless it is the worker's offset.storage.topic, where all positions are kept."`
 }
 
 type transformConfig struct {
@@ -137,6 +127,6 @@ type predicateConfig struct {
 
 // RuntimeKeys lists the keys that every "sink" or "source" connector has.
 func RuntimeKeys(role string) []connect.Key {
-	own := map[string][]connect.Key{"sink": connect.KeysOf[sinkConfig](), "source": connect.KeysOf[sourceConfig]()}[role]
+	own := map[string][]connect.Key{"sink": connect.KeysOf[sinkConfig](), "source": slices.Concat(connect.KeysOf[sourceConfig](), connect.KeysOf[creationConfig]())}[role]
 	return slices.Concat(connect.KeysOf[Config](), own, connect.KeysOf[reporter.Config]())
 }

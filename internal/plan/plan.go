@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/javaregexp"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/retry"
 	"github.com/connectd-io/connectd/internal/secret"
@@ -22,8 +22,10 @@ type Plan struct {
 	Errors    reporter.Config
 	Connector Part
 
-	Topics  []string // what a sink reads,
-	Pattern string   // or else this
+	Topics  []string           // what a sink reads,
+	Pattern javaregexp.Pattern // or else this
+
+	TopicCreation *TopicCreation // nil unless a source creates its topics
 
 	Converters Converters
 	Output     Converters // for what a sink produces; a part is zero where none is named
@@ -42,8 +44,7 @@ func (p *Plan) ExactlyOnce() bool { return p.Guarantee == ExactlyOnce }
 
 // Reads reports whether the connector consumes a topic.
 func (p *Plan) Reads(topic string) bool {
-	matches, _ := regexp.MatchString(p.Pattern, topic) // a bad pattern is refused by its own key
-	return slices.Contains(p.Topics, topic) || p.Pattern != "" && matches
+	return slices.Contains(p.Topics, topic) || p.Pattern.Matches(topic)
 }
 
 // Retry returns the policy for transient failures.
@@ -114,6 +115,13 @@ func (b *builder) refuse(key, format string, args ...any) {
 	b.problems = append(b.problems, connect.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
 }
 
+func (b *builder) pattern(key, text string) (p javaregexp.Pattern) {
+	if err := p.UnmarshalText([]byte(text)); err != nil {
+		b.refuse(key, "%s", err)
+	}
+	return p
+}
+
 // nest adds the keys and problems of a config that lies under a prefix.
 func (b *builder) nest(prefix string, keys []connect.Key, problems []connect.Problem) {
 	for _, k := range keys {
@@ -152,6 +160,7 @@ func (b *builder) plan(props map[string]string) *Plan {
 		b.sink(p, parse[sinkConfig](b, props))
 	case "source":
 		b.source(p, parse[sourceConfig](b, props))
+		p.TopicCreation = b.topicCreation(props)
 	}
 	p.Guarantee, p.Epoch = cmp.Or(p.Guarantee, AtLeastOnce), b.catalog.worker.FlushInterval
 	if p.ExactlyOnce() {
@@ -169,7 +178,9 @@ func withDefaults(props, defaults map[string]string) map[string]string {
 }
 
 func (b *builder) sink(p *Plan, c sinkConfig) {
-	p.Topics, p.Pattern = c.Topics, c.wholeNamePattern()
+	if p.Topics = c.Topics; c.Pattern != "" {
+		p.Pattern = b.pattern("topics.regex", c.Pattern)
+	}
 	if dlq := p.Errors.Topic; dlq != "" && p.Reads(dlq) {
 		b.refuse("errors.deadletterqueue.topic.name", "is a topic that this connector reads, so each letter would come back; choose another")
 	}

@@ -96,6 +96,16 @@ func TestValidate(t *testing.T) {
 		{"a transaction over two clusters", sink(props{"processing.guarantee": "exactly_once", "producer.override.bootstrap.servers": "other:9092"}),
 			[]string{"error processing.guarantee: span two"}},
 		{"positions in another topic", source(props{"offsets.storage.topic": "mine"}), []string{"error offsets.storage.topic: not supported"}},
+		{"a Java feature in a pattern", sink(props{"topics": "", "topics.regex": "[a-z&&[^b]]"}), []string{"error topics.regex: class intersection"}},
+		{"topic creation with no counts", source(props{"topic.creation.default.cleanup.policy": "compact", "topic.creation.default.partitions": "x"}),
+			[]string{"error topic.creation.default.partitions: whole number", "error topic.creation.default.replication.factor: required"}},
+		{"groups of topics", source(props{
+			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "-1", "topic.creation.groups": "a,b",
+			"topic.creation.a.include": "(?!x).*", "topic.creation.a.partitions": "0", "topic.creation.a.segment.ms": "1", "topic.creation.c.include": "x",
+		}), []string{
+			"error topic.creation.a.include: lookahead", "error topic.creation.a.partitions: at least 1",
+			"warning topic.creation.b.include: matches no topic", "error topic.creation.c.include: did you mean",
+		}},
 		{"required and refused", source(props{"exactly.once.support": "required", "processing.guarantee": "at_least_once"}),
 			[]string{"error exactly.once.support: remove one"}},
 		{"an output topic", toKafka("kafka.topic", "${table}"), []string{"error kafka.topic: ${topic}"}},

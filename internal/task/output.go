@@ -18,6 +18,7 @@ type output struct {
 	producer     *kafka.Producer
 	ownsProducer bool
 	codec        codec
+	creator      *creator
 	input        *plan.Plan // whose topics are not to be written; nil when they were checked with the config
 
 	// These parts keep their consumed bytes, since nothing can have changed them.
@@ -41,7 +42,7 @@ func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
 		return nil, err
 	}
 	o := &output{
-		producer: s.producer, codec: c, input: s.plan,
+		producer: s.producer, codec: c, input: s.plan, creator: newCreator(s.plan, s.clientID("admin")),
 		keepKey: unchanged && named.Key.IsZero(), keepValue: unchanged && named.Value.IsZero(), keepHeaders: unchanged && named.Header.IsZero(),
 	}
 	if s.producesOutput = true; len(client) == 0 {
@@ -80,6 +81,9 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 	}
 	if batch.DryRun {
 		return nil
+	}
+	if err := o.creator.ensureTopics(ctx, batch.Records); err != nil {
+		return err
 	}
 	err := o.producer.Send(ctx, outgoing, batch.StopOnReject)
 	for n := range outgoing {

@@ -212,6 +212,10 @@ func (f *feedReader) Poll(context.Context) (records []connect.Record, err error)
 		if emitter, ok := r.Value.Field("emitter"); ok {
 			r.Emitter = emitter.Text()
 		}
+		if topic, ok := r.Value.Field("topic"); ok {
+			r.Topic = topic.Text()
+		}
+		_, r.PositionOnly = r.Value.Field("positionOnly")
 		records = append(records, r)
 	}
 	return records, f.failure

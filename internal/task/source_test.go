@@ -1,6 +1,8 @@
 package task_test
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -63,6 +66,65 @@ func TestFailedHeartbeatStopsTheTaskAndNamesItsEmitter(t *testing.T) {
 	r.awaitFailure(r.start(source, exactly), "a heartbeat record failed")
 	for _, topic := range []string{r.dlq(), r.out(), r.name + "-offsets"} {
 		r.await(topic, 0)
+	}
+}
+
+func TestPositionOnlyRecordCommitsAndSendsNothing(t *testing.T) {
+	t.Parallel()
+	for _, g := range guarantees {
+		t.Run(g, func(t *testing.T) {
+			r := newRig(t)
+			r.feed.add(`{"positionOnly":true}`)
+			running := r.start(r.asSource(), obey, guarantee(g))
+			r.until("the source to hear of the commit", func() bool { return r.feed.committed() == 1 })
+			r.equal("positions", values(r.await(r.name+"-offsets", 1)), []string{`{"next":1}`})
+			r.feed.add(row(1, ""))
+			r.awaitCounts(running, task.Counts{Written: 1})
+			r.equal("output", values(r.await(r.out(), 1)), rows(1, 2))
+		})
+	}
+}
+
+func TestSourceCreatesItsTopicsByGroup(t *testing.T) {
+	r := newRig(t)
+	source := r.asSource()
+	testenv.CreateTopic(t, r.brokers, r.name+"-old", 1, nil)
+	want := map[string]string{"-a1": "4 partitions, 2000", "-a2": "3 partitions, 3000", "-b": "3 partitions, 1000", "-old": "1 partitions, 604800000"}
+	for suffix := range want {
+		r.feed.add(`{"topic":"` + r.name + suffix + `"}`)
+	}
+	r.awaitCounts(r.start(source, exactly, props{
+		"topic.creation.default.partitions": "3", "topic.creation.default.replication.factor": "-1", "topic.creation.default.retention.ms": "1000",
+		"topic.creation.groups":        "first, second",
+		"topic.creation.first.include": `none, .*-a\p{Digit}`, "topic.creation.first.exclude": ".*a2",
+		"topic.creation.first.partitions": "4", "topic.creation.first.retention.ms": "2000",
+		"topic.creation.second.include": ".*-a.,b,.*old", "topic.creation.second.retention.ms": "3000",
+	}), task.Counts{Written: 4})
+
+	settings, _ := kafka.ParseSettings(props{"bootstrap.servers": r.brokers})
+	admin := kafka.NewAdmin(settings)
+	defer admin.Close()
+	for suffix, want := range want {
+		partitions, err := admin.Partitions(t.Context(), r.name+suffix)
+		configs, configErr := admin.TopicSettings(t.Context(), r.name+suffix, "retention.ms")
+		if got := fmt.Sprintf("%d partitions, %s", partitions, configs["retention.ms"]); got != want {
+			t.Errorf("topic %s has %s (%v), want %s", suffix, got, errors.Join(err, configErr), want)
+		}
+	}
+}
+
+func TestRefusedTopicStopsTheSourceAndMakesNoLetter(t *testing.T) {
+	t.Parallel()
+	for key, value := range map[string]string{"replication.factor": "9", "retention.days": "1"} {
+		t.Run(key, func(t *testing.T) {
+			r := newRig(t)
+			source := r.asSource()
+			r.feed.add(`{"topic":"` + r.name + `-new"}`)
+			counts := props{"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1"}
+			r.awaitFailure(r.start(source, counts, props{"topic.creation.default." + key: value}), `create topic "`+r.name+`-new"`)
+			r.await(r.dlq(), 0)
+			r.await(r.name+"-offsets", 0)
+		})
 	}
 }
 

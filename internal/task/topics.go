@@ -57,7 +57,7 @@ type topics struct {
 func (s *session) openTopics(ctx context.Context) (err error) {
 	in := &topics{session: s, lanes: map[partition]*lane{}}
 	in.consumer, err = kafka.NewConsumer(ctx, s.plan.ConsumerClient.Named(s.clientID("consumer")), s.watch, kafka.Subscription{
-		Topics: s.plan.Topics, Pattern: s.plan.Pattern, Instance: s.fullName(),
+		Topics: s.plan.Topics, Pattern: s.plan.Pattern.String(), Instance: s.fullName(),
 		Assigned: func(offsets []kafka.Offset) { s.ask(func() *connect.TaskError { return in.assign(offsets) }) },
 		Revoked:  func(gone map[string][]int32) { s.ask(func() *connect.TaskError { return in.revoke(gone) }) },
 		Lost:     func() { go s.ask(in.lose) },

@@ -1,4 +1,5 @@
-package transform
+// Package javaregexp reads the regular expressions of configs that were written for Java.
+package javaregexp
 
 import (
 	"errors"
@@ -7,13 +8,14 @@ import (
 	"strings"
 )
 
-// A javaRegexp is a pattern in Java's syntax. What Go's engine lacks, or would
+// A Pattern is a pattern in Java's syntax. What Go's engine lacks, or would
 // read otherwise, is refused by name.
-type javaRegexp struct {
+type Pattern struct {
 	anywhere, whole *regexp.Regexp
 }
 
-func (j *javaRegexp) UnmarshalText(text []byte) error {
+// UnmarshalText compiles the pattern.
+func (j *Pattern) UnmarshalText(text []byte) error {
 	pattern, err := translatePattern(string(text))
 	if err != nil {
 		return err
@@ -22,6 +24,20 @@ func (j *javaRegexp) UnmarshalText(text []byte) error {
 		j.whole, err = regexp.Compile(`\A(?:` + pattern + `)\z`)
 	}
 	return err
+}
+
+// IsZero reports whether no pattern was compiled.
+func (j Pattern) IsZero() bool { return j.whole == nil }
+
+// Matches reports whether the whole text matches. The zero Pattern matches nothing.
+func (j Pattern) Matches(text string) bool { return !j.IsZero() && j.whole.MatchString(text) }
+
+// String returns the pattern for a whole text in Go's syntax, or "" for the zero Pattern.
+func (j Pattern) String() string {
+	if j.IsZero() {
+		return ""
+	}
+	return j.whole.String()
 }
 
 type regexpFeature struct {
@@ -100,8 +116,8 @@ func translatePOSIXClass(name string, negated, inClass bool) string {
 	return "[" + class + "]"
 }
 
-// template turns a replacement in Java's syntax into one for [regexp.Regexp.Expand].
-func (j javaRegexp) template(replacement string) (string, error) {
+// Template turns a replacement in Java's syntax into one for [regexp.Regexp.Expand].
+func (j Pattern) Template(replacement string) (string, error) {
 	var out strings.Builder
 	for rest := replacement; rest != ""; {
 		switch {
@@ -126,7 +142,7 @@ func (j javaRegexp) template(replacement string) (string, error) {
 }
 
 // cutGroup reads what follows a $: a name in braces, or as many digits as still name a group.
-func (j javaRegexp) cutGroup(text string) (group int, rest string, err error) {
+func (j Pattern) cutGroup(text string) (group int, rest string, err error) {
 	if name, rest, closed := strings.Cut(text, "}"); closed && text[0] == '{' {
 		if group = j.anywhere.SubexpIndex(name[1:]); group < 0 {
 			return 0, "", fmt.Errorf("names the group %q, which the regex lacks; write a numbered group as $1", name[1:])
@@ -147,9 +163,9 @@ func (j javaRegexp) cutGroup(text string) (group int, rest string, err error) {
 	return group, rest, nil
 }
 
-// replaceFirst searches text afresh, as Java does: where a pattern such as a|ab
+// ReplaceFirst searches text afresh, as Java does: where a pattern such as a|ab
 // matches the whole, its first match may be shorter, and the rest of text stays.
-func (j javaRegexp) replaceFirst(text, template string) string {
+func (j Pattern) ReplaceFirst(text, template string) string {
 	match := j.anywhere.FindStringSubmatchIndex(text)
 	if match == nil {
 		return text
