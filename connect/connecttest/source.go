@@ -97,7 +97,7 @@ func (t sourceTrial) poll(source connect.Source) (records []connect.Record) {
 }
 
 func inputs(records []connect.Record) []connect.Record {
-	return slices.DeleteFunc(slices.Clone(records), func(r connect.Record) bool { return r.Emitter != "" })
+	return slices.DeleteFunc(slices.Clone(records), func(r connect.Record) bool { return r.PositionOnly || r.Emitter != "" })
 }
 
 // pollUntil adds to records until the id last is among them.
