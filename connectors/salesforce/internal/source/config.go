@@ -38,7 +38,7 @@ type Config struct {
 	PollInterval   time.Duration `key:"sf.poll.interval.ms" default:"30000" min:"8700" doc:"The time between two polls of an object. Each spends one Bulk query job."`
 	PageRows       int           `key:"sf.result.max.rows" default:"1000" min:"1" doc:"Rows in one page of a Bulk result. A page costs one API call and is streamed."`
 	TextTimes      []string      `key:"sf.skip.epoch.conversion.fields" doc:"Date and time fields of objects to give as ISO 8601 text, not as milliseconds."`
-	Heartbeat      time.Duration `key:"sf.heartbeat.interval.ms" default:"0" min:"0" doc:"The least time between two records that save an idle stream's position. 0 sends none."`
+	Heartbeat      time.Duration `key:"sf.heartbeat.interval.ms" default:"0" min:"0" doc:"The least time between two records that show an idle stream's position moving. 0 sends none."`
 	HeartbeatTopic string        `key:"sf.heartbeat.topic" doc:"The topic of heartbeats. Unset means {prefix}.heartbeat."`
 	FetchSize      int           `key:"sf.pubsub.batch.size" default:"100" min:"1" max:"100" doc:"How many events to ask for at a time."`
 	Share          []string      `key:"sf.task.sobjects" doc:"One task's objects and events. The connector sets it."`

@@ -137,6 +137,7 @@ func (w *watcher) logged() (text string) {
 
 // A run is one life of a task. It polls as the runtime does.
 type run struct {
+	moves []connect.Record // those with only a position
 	*watcher
 	*Source
 	org       *org
@@ -222,7 +223,13 @@ func (r *run) until(what string, done func() bool) {
 		records, err := r.Poll(ctx)
 		switch {
 		case err == nil:
-			r.records = append(r.records, records...)
+			for _, record := range records {
+				if record.PositionOnly {
+					r.moves = append(r.moves, record)
+				} else {
+					r.records = append(r.records, record)
+				}
+			}
 		case !sfapi.IsTransient(err):
 			r.fatal = err
 		case err.Error() != context.DeadlineExceeded.Error():

@@ -32,12 +32,12 @@ func (s *stream) origin(ctx context.Context) (sfapi.Start, error) {
 		return sfapi.Start{Earliest: true}, nil
 	}
 	o.startedAt = login.Since
-	s.advance(o.value())
 	if s.Heartbeat > 0 {
 		if err := s.add(ctx, s.heartbeat(nil)); err != nil {
 			return sfapi.Start{}, err
 		}
 	}
+	s.advance(o.value())
 	return sfapi.Start{Rewind: true}, s.flush(ctx)
 }
 

@@ -24,7 +24,7 @@ func TestStreamAtTheTipMissesNothingBeforeItsFirstEvent(t *testing.T) {
 		"restart": func(r *run, meanwhile func()) *run {
 			r.stop()
 			meanwhile()
-			return r.restart(1)
+			return r.org.resume(committed(t, r.moves), r.settings...)
 		},
 	} {
 		for _, tt := range []struct{ key, object, field string }{
@@ -41,8 +41,8 @@ func TestStreamAtTheTipMissesNothingBeforeItsFirstEvent(t *testing.T) {
 				for _, old := range numbered(3) {
 					add(old)
 				}
-				r := o.streaming("sf.sobjects=", tt.key+"="+tt.object, "sf.heartbeat.interval.ms=1", "sf.gap.recovery=fail", "sf.pubsub.batch.size=2")
-				r.expect("heartbeat")
+				r := o.streaming("sf.sobjects=", tt.key+"="+tt.object, "sf.gap.recovery=fail", "sf.pubsub.batch.size=2")
+				r.until("the stream's start", func() bool { return len(r.moves) > 0 })
 				r = interrupt(r, func() { add("missed") })
 				hasFields(t, r.take(1)[0], map[string]string{tt.field: `"missed"`})
 				add("next")
@@ -62,6 +62,18 @@ func TestCrashInsideTheFirstEventAtTheTipReplaysIt(t *testing.T) {
 	r = r.restart(1)
 	r.expect("updated same", "updated same")
 	r.expectNoMore()
+}
+
+func TestQuietStreamsPositionOutlivesRetentionWithNoHeartbeat(t *testing.T) {
+	o := newOrg(t, sfsim.Options{})
+	r := o.streaming("sf.gap.recovery=fail")
+	r.until("the start and the first keepalive", func() bool { return len(r.moves) == 2 })
+	o.pass(48 * time.Hour)
+	o.insert("Contact", sfsim.Row{"LastName": "moves the org's position"})
+	r.until("the next keepalive", func() bool { return len(r.moves) == 3 })
+	r.Close()
+	o.pass(48 * time.Hour)
+	o.resume(committed(t, r.moves), r.settings...).expectNoMore()
 }
 
 func TestStartThatHasLeftRetentionIsAGap(t *testing.T) {

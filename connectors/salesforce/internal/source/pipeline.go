@@ -94,15 +94,16 @@ func (p *pipeline) add(ctx context.Context, r connect.Record) error {
 	return nil
 }
 
-// advance says that every record up to offset has been added. It reports
-// whether a record will carry the offset to Kafka.
-func (p *pipeline) advance(offset connect.Value) bool {
-	p.position.Offset = offset
-	if len(p.batch) == 0 {
-		return false
+// advance says that every record up to offset has been added.
+func (p *pipeline) advance(offset connect.Value) {
+	if offset.Equal(p.position.Offset) {
+		return
 	}
+	if len(p.batch) == 0 {
+		p.batch = append(p.batch, connect.Record{PositionOnly: true})
+	}
+	p.position.Offset = offset
 	p.batch[len(p.batch)-1].Position = p.position
-	return true
 }
 
 func (p *pipeline) flush(ctx context.Context) error {

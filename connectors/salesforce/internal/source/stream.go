@@ -30,7 +30,7 @@ type stream struct {
 	// restart says where to go on once the offset's replay id is lost.
 	restart func(context.Context) (sfapi.Start, error)
 
-	saved    []byte // the replay id that a record has carried
+	saved    []byte // the replay id of the position
 	lastBeat time.Time
 }
 
@@ -107,9 +107,8 @@ func (s *stream) tip(ctx context.Context) ([]byte, error) {
 // passed moves the position to an event whose records have all been added.
 func (s *stream) passed(replayID []byte) {
 	s.offset.replayID, s.offset.probe, s.offset.startedAt = replayID, nil, time.Time{}
-	if s.advance(s.offset.value()) {
-		s.saved = replayID
-	}
+	s.saved = replayID
+	s.advance(s.offset.value())
 }
 
 // decode fetches each event's own schema: it changes when an admin edits the object.
