@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
-	"math"
+	"errors"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -52,33 +54,66 @@ func TestTallyWantsEachRecordOnce(t *testing.T) {
 	}
 }
 
-func TestSteadyRateLeavesOutTheStartAndTheIdleEnd(t *testing.T) {
-	commits := []commit{{10, 5 * time.Second}, {110, 6 * time.Second}, {310, 7 * time.Second}, {311, time.Minute}}
-	if got := steadyRate(commits); got != 150 {
-		t.Errorf("rate = %v, want 150", got)
+func TestSteadyLeavesOutTheStartAndTheIdleEnd(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	steps := []step{{10, at(5), time.Second}, {110, at(6), time.Second}, {310, at(7), 1003 * time.Millisecond}, {311, at(60), time.Minute}}
+	if got, want := steady(steps), (figures{rate: 150, cpuPerRecord: 10}); !maps.Equal(got, want) {
+		t.Errorf("figures = %v, want %v", got, want)
 	}
-	if got := steadyRate(commits[:2]); !math.IsNaN(got) {
-		t.Errorf("rate of two commits = %v, want none", got)
+	if got := steady(steps[:2]); len(got) > 0 {
+		t.Errorf("figures of two steps = %v, want none", got)
 	}
 }
 
-func TestReportJudgesMediansAndTheWorstPeak(t *testing.T) {
-	chosen := []scenario{
-		{name: "base"}, {name: "slow", baseline: "base", target: 0.6}, {name: "quick", baseline: "base", target: 0.6},
-		{name: "brief", baseline: "base", target: 0.6},
+func TestTargetsJudgeMedians(t *testing.T) {
+	all := results{
+		"base":   {runs: []figures{{rate: 9000}, {rate: 1000}, {rate: 1}}},
+		"slow":   {runs: []figures{{rate: 500}, {rate: 600}}},
+		"brief":  {runs: []figures{{rate: 990}, {}}},
+		"broken": {runs: []figures{{rate: 1}}, failure: errors.New("record 3 is missing")},
 	}
-	var out strings.Builder
-	if err := report(&out, chosen, map[string][]result{
-		"base":  {{steady: 900}, {steady: 100}, {steady: 1}},
-		"slow":  {{steady: 50}, {steady: 60, peakMB: 250}},
-		"quick": {{steady: 60}},
-		"brief": {{steady: 99}, {steady: math.NaN()}, {steady: 99}},
-	}); err != nil {
-		t.Fatal(err)
-	}
-	for _, want := range []string{"55.0% of base (MISSES 60%)", "250 (MISSES 200)", "60.0% of base (meets 60%)", "raise -records"} {
-		if !strings.Contains(out.String(), want) {
-			t.Errorf("the report lacks %q:\n%s", want, &out)
+	for _, tt := range []struct {
+		target target
+		want   string
+	}{
+		{target{"x", rate, "slow", "base", atLeast, 0.6}, "| x | 550 records/s | 1,000 records/s | 0.55 | at least 0.6 | **missed** |"},
+		{target{"x", rate, "slow", "base", atLeast, 0.55}, "| x | 550 records/s | 1,000 records/s | 0.55 | at least 0.55 | met |"},
+		{target{"x", rate, "slow", "", atMost, 549}, "| x | 550 records/s |  |  | at most 549 | **missed** |"},
+		{target{"x", rate, "slow", "", atMost, 550}, "| x | 550 records/s |  |  | at most 550 | met |"},
+		{target{"x", rate, "brief", "", atMost, 999}, "| x | too short: raise -records |  |  | at most 999 | no figure |"},
+		{target{"x", rate, "slow", "broken", atLeast, 5}, "| x | 550 records/s | failed |  | at least 5 | no figure |"},
+		{target{"x", rate, "slow", "absent", atLeast, 5}, "| x | 550 records/s | not run |  | at least 5 | no figure |"},
+	} {
+		if got := tt.target.row(all); got != tt.want {
+			t.Errorf("row = %s, want %s", got, tt.want)
 		}
+	}
+}
+
+func TestEveryTargetNamesScenarios(t *testing.T) {
+	o, known := &options{}, map[string]bool{"": true}
+	for _, s := range scenarios(o, kafkaConnect(o)) {
+		known[s.name] = true
+	}
+	for _, target := range targets(o) {
+		if !known[target.scenario] || !known[target.baseline] {
+			t.Errorf("%q names a scenario that does not exist", target.title)
+		}
+	}
+}
+
+func TestAFailureKeepsTheOtherResults(t *testing.T) {
+	calls := 0
+	chosen := []scenario{
+		{name: "broken", measure: func(context.Context, *lab, *engine) (figures, error) {
+			calls++
+			return figures{rate: 1}, errors.New("record 3 is missing\nthe end of the worker's output")
+		}},
+		{name: "sound", measure: func(context.Context, *lab, *engine) (figures, error) { return figures{rate: 7}, nil }},
+	}
+	got := report(chosen, nil, measureAll(t.Context(), nil, chosen, 3))
+	want := "| `broken` | 0 | **failed** record 3 is missing |\n| `sound` | 3 | 7 records/s (7–7) |\n"
+	if !strings.HasSuffix(got, want) || calls != 1 {
+		t.Errorf("after %d failing runs the report is %s\nwant one, and it to end in\n%s", calls, got, want)
 	}
 }

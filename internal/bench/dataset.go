@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const ordersTable = `CREATE TABLE orders (
@@ -16,6 +18,17 @@ const ordersTable = `CREATE TABLE orders (
 	amount   numeric(12, 2) NOT NULL,
 	created  timestamptz NOT NULL,
 	note     text)`
+
+// orderSchema is for JsonConverter's schema.content. It lets a null status through to the database.
+const orderSchema = `{"type":"struct","name":"order","fields":[
+	{"field":"id","type":"int64"},
+	{"field":"customer","type":"string"},
+	{"field":"email","type":"string"},
+	{"field":"status","type":"string","optional":true},
+	{"field":"qty","type":"int32"},
+	{"field":"amount","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","version":1,"parameters":{"scale":"2"}},
+	{"field":"created","type":"string","name":"io.debezium.time.ZonedTimestamp","version":1},
+	{"field":"note","type":"string","optional":true}]}`
 
 // An order is a row of that table, and about 250 bytes as JSON.
 type order struct {
@@ -65,6 +78,10 @@ func (d dataset) value(id int) []byte {
 	}
 	return fmt.Appendf(nil, `{"id":%d,"customer":"%s","email":"%s","status":%s,"qty":%s,"amount":%d.%02d,"created":"%s","note":"%s"}`,
 		o.id, o.customer, o.email, fields.status, fields.qty, o.cents/100, o.cents%100, o.created.Format(time.RFC3339Nano), o.note)
+}
+
+func (d dataset) record(topic string, id int) *kgo.Record {
+	return &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(id)), Value: d.value(id)}
 }
 
 // A tally checks that each record that belongs in a place is there exactly once.

@@ -27,7 +27,13 @@ type lab struct {
 	broker, postgres string
 	kafka            *kgo.Client
 	admin            *kadm.Client
-	inputs           map[dataset]string
+	inputs           map[input]string
+}
+
+// An input is what a topic holds.
+type input struct {
+	data       dataset
+	partitions int
 }
 
 func newLab(broker, postgres string) (*lab, error) {
@@ -36,7 +42,7 @@ func newLab(broker, postgres string) (*lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &lab{broker, postgres, client, kadm.NewClient(client), map[dataset]string{}}, nil
+	return &lab{broker, postgres, client, kadm.NewClient(client), map[input]string{}}, nil
 }
 
 func (l *lab) close() error {
@@ -46,8 +52,8 @@ func (l *lab) close() error {
 
 func newName() string { return "bench_" + strings.ToLower(rand.Text()[:12]) }
 
-func (l *lab) createTopic(ctx context.Context, topic string) error {
-	_, err := l.admin.CreateTopic(ctx, partitions, -1, nil, topic)
+func (l *lab) createTopic(ctx context.Context, topic string, partitions int) error {
+	_, err := l.admin.CreateTopic(ctx, int32(partitions), -1, nil, topic)
 	return err
 }
 
@@ -65,24 +71,52 @@ func (l *lab) deleteTopics(topics ...string) error {
 }
 
 // input returns the topic that holds the dataset, keyed by id.
-func (l *lab) input(ctx context.Context, data dataset) (string, error) {
-	if topic, filled := l.inputs[data]; filled {
+func (l *lab) input(ctx context.Context, data dataset, partitions int) (string, error) {
+	if topic, filled := l.inputs[input{data, partitions}]; filled {
 		return topic, nil
 	}
 	topic := newName()
-	l.inputs[data] = topic
-	if err := l.createTopic(ctx, topic); err != nil {
+	if err := l.createTopic(ctx, topic, partitions); err != nil {
 		return "", err
 	}
 	produced := kgo.AbortingFirstErrPromise(l.kafka)
 	for id := 0; id < data.records && ctx.Err() == nil; id++ {
-		l.kafka.Produce(ctx, &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(id)), Value: data.value(id)}, produced.Promise())
+		l.kafka.Produce(ctx, data.record(topic, id), produced.Promise())
 	}
-	return topic, errors.Join(produced.Err(), ctx.Err())
+	if err := errors.Join(produced.Err(), ctx.Err()); err != nil {
+		return "", errors.Join(err, l.deleteTopics(topic))
+	}
+	l.inputs[input{data, partitions}] = topic
+	return topic, nil
 }
 
-// checkTopic reads a topic as read_committed, and wants each of the tally's records in it with its very bytes.
+// length is the sum of a topic's end offsets.
+func (l *lab) length(ctx context.Context, topic string) (records int, err error) {
+	ends, err := l.admin.ListEndOffsets(ctx, topic)
+	if err = errors.Join(err, ends.Error()); kerr.IsRetriable(err) {
+		return 0, nil
+	}
+	ends.Each(func(end kadm.ListedOffset) { records += int(end.Offset) })
+	return records, err
+}
+
+// checkTopic wants each of the tally's records in the topic with its very bytes.
 func (l *lab) checkTopic(ctx context.Context, topic string, t *tally) error {
+	err := l.readTopic(ctx, topic, func(r *kgo.Record) error {
+		id, err := strconv.Atoi(string(r.Key))
+		if err != nil || !bytes.Equal(r.Value, t.data.value(id)) {
+			return fmt.Errorf("the record with key %q is not as it was sent", r.Key)
+		}
+		return t.add(id)
+	})
+	if err != nil {
+		return err
+	}
+	return t.complete()
+}
+
+// readTopic reads up to the present end, as read_committed.
+func (l *lab) readTopic(ctx context.Context, topic string, each func(*kgo.Record) error) error {
 	ends, err := l.admin.ListEndOffsets(ctx, topic)
 	if err = errors.Join(err, ends.Error()); err != nil {
 		return err
@@ -107,14 +141,10 @@ func (l *lab) checkTopic(ctx context.Context, topic string, t *tally) error {
 			if r.Attrs.IsControl() {
 				continue
 			}
-			id, err := strconv.Atoi(string(r.Key))
-			if err != nil || !bytes.Equal(r.Value, t.data.value(id)) {
-				return fmt.Errorf("the record with key %q is not as it was sent", r.Key)
-			}
-			if err := t.add(id); err != nil {
+			if err := each(r); err != nil {
 				return err
 			}
 		}
 	}
-	return t.complete()
+	return nil
 }

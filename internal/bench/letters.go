@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strconv"
-	"text/tabwriter"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -16,52 +13,49 @@ import (
 	"github.com/connectd-io/connectd/internal/dlq"
 )
 
-const (
-	summaryScenario = "dlq/summary"
-	summaryTarget   = 3 // times a plain read
-	summaryTargetMB = 250
-)
+// A summary is of so many dead letters.
+type summary int
 
-// A summaryRun is one run of that scenario, in seconds.
-type summaryRun struct{ plain, first, later, peakMB float64 }
-
-// measureSummary times a plain read of a full DLQ topic, a new worker's first
-// summary of it, and a second one after 1% more letters.
-func measureSummary(ctx context.Context, l *lab, e engine, letters int) (r summaryRun, err error) {
+// measure times a plain read of a full DLQ topic, a new worker's first summary
+// of it, and a second one after 1% more letters.
+func (s summary) measure(ctx context.Context, l *lab, e *engine) (_ figures, err error) {
+	letters := int(s)
+	var plain, first, later float64
 	name := newName()
 	input, topic := name+"_in", name+"_dlq"
 	defer func() { err = errors.Join(err, l.deleteTopics(append(internalTopics(name), input, topic)...)) }()
-	if err := errors.Join(l.createTopic(ctx, input), l.createTopic(ctx, topic), l.addLetters(ctx, name, 0, letters)); err != nil {
-		return r, err
+	if err := errors.Join(l.createTopic(ctx, input, partitions), l.createTopic(ctx, topic, partitions), l.addLetters(ctx, name, 0, letters)); err != nil {
+		return nil, err
 	}
 	// The first read leaves the topic in the page cache for both that are timed.
 	for range 2 {
-		if r.plain, err = seconds(func() error { return l.readPlainly(ctx, topic, letters) }); err != nil {
-			return r, err
+		if plain, err = seconds(func() error { return l.readPlainly(ctx, topic, letters) }); err != nil {
+			return nil, err
 		}
 	}
-	w, err := e.start(ctx, l.broker, name)
+	w, err := e.start(ctx, l, name)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	defer func() { err = w.stop(err) }()
 	err = w.create(ctx, name, map[string]string{
 		"connector.class": "KafkaSink", "topics": input, "kafka.topic": name + "_out", "errors.deadletterqueue.topic.name": topic,
 	})
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	if r.first, err = seconds(func() error { return w.summarize(ctx, name, letters) }); err != nil {
-		return r, err
+	if first, err = seconds(func() error { return w.summarize(ctx, name, letters) }); err != nil {
+		return nil, err
 	}
 	more := letters + letters/100
 	if err := l.addLetters(ctx, name, letters, more); err != nil {
-		return r, err
+		return nil, err
 	}
-	if r.later, err = seconds(func() error { return w.summarize(ctx, name, more) }); err == nil {
-		r.peakMB, err = w.peakMB()
+	if later, err = seconds(func() error { return w.summarize(ctx, name, more) }); err != nil {
+		return nil, err
 	}
-	return r, err
+	peak, err := w.memoryMB(residentPeak)
+	return figures{duration: first, plainReads: first / plain, laterSummary: later, peakMemory: peak}, err
 }
 
 func seconds(work func() error) (float64, error) {
@@ -74,7 +68,7 @@ func seconds(work func() error) (float64, error) {
 func (l *lab) addLetters(ctx context.Context, connector string, from, to int) error {
 	produced := kgo.AbortingFirstErrPromise(l.kafka)
 	for id := from; id < to && ctx.Err() == nil; id++ {
-		r := &kgo.Record{Topic: connector + "_dlq", Key: []byte(strconv.Itoa(id)), Value: dataset{}.value(id)}
+		r := dataset{}.record(connector+"_dlq", id)
 		field := []string{"status", "qty", "amount", "email"}[id%4]
 		message := fmt.Sprintf("write to public.orders: column %q: the value is null (SQLSTATE 23502)", field)
 		for _, h := range [][2]string{
@@ -118,23 +112,4 @@ func (w *worker) summarize(ctx context.Context, connector string, want int) erro
 			return nil
 		}
 	}
-}
-
-func reportSummaries(out io.Writer, runs []summaryRun) error {
-	of := func(figure func(summaryRun) float64) (values []float64) {
-		for _, r := range runs {
-			values = append(values, figure(r))
-		}
-		slices.Sort(values)
-		return values
-	}
-	verdict := map[bool]string{true: "meets", false: "MISSES"}
-	plain, first := median(of(func(r summaryRun) float64 { return r.plain })), median(of(func(r summaryRun) float64 { return r.first }))
-	peak := slices.Max(of(func(r summaryRun) float64 { return r.peakMB }))
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "scenario\tplain read s\tfirst s\tratio\tafter 1% more, s\tpeak MB")
-	fmt.Fprintf(table, "%s\t%.2f\t%.2f\t%.2f (%s %d)\t%.2f\t%.0f (%s %d)\n", summaryScenario, plain, first,
-		first/plain, verdict[first <= summaryTarget*plain], summaryTarget,
-		median(of(func(r summaryRun) float64 { return r.later })), peak, verdict[peak < summaryTargetMB], summaryTargetMB)
-	return table.Flush()
 }

@@ -5,11 +5,9 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math"
 	"math/big"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
@@ -24,40 +22,35 @@ COMMIT`
 // A limit is so many rows, written as fast as one connection to the database takes them.
 type limit int
 
-func (rows limit) measure(ctx context.Context, l *lab) (_ result, err error) {
+func (rows limit) measure(ctx context.Context, l *lab, _ *engine) (_ figures, err error) {
 	var batches [][]byte
 	for first := 0; first < int(rows); first += limitBatch {
 		batch, err := encodeForCopy(first, min(first+limitBatch, int(rows)))
 		if err != nil {
-			return result{}, err
+			return nil, err
 		}
 		batches = append(batches, batch)
 	}
 	t, err := createTable(ctx, l.postgres)
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, t.remove()) }()
-	conn, err := pgx.Connect(ctx, t.url)
-	if err != nil {
-		return result{}, err
-	}
-	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, "CREATE TEMPORARY TABLE staged (LIKE orders) ON COMMIT DELETE ROWS"); err != nil {
-		return result{}, err
+	if _, err := t.conn.Exec(ctx, "CREATE TEMPORARY TABLE staged (LIKE orders) ON COMMIT DELETE ROWS"); err != nil {
+		return nil, err
 	}
 
 	start := time.Now()
 	for _, batch := range batches {
-		if _, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(batch), "BEGIN; COPY staged FROM STDIN (FORMAT binary)"); err != nil {
-			return result{}, err
+		if _, err := t.conn.PgConn().CopyFrom(ctx, bytes.NewReader(batch), "BEGIN; COPY staged FROM STDIN (FORMAT binary)"); err != nil {
+			return nil, err
 		}
-		if _, err := conn.Exec(ctx, upsertStaged); err != nil {
-			return result{}, err
+		if _, err := t.conn.Exec(ctx, upsertStaged); err != nil {
+			return nil, err
 		}
 	}
-	rate := float64(rows) / time.Since(start).Seconds()
-	return result{rate, rate, math.NaN(), math.NaN()}, t.check(ctx, dataset{records: int(rows)})
+	took := time.Since(start)
+	return figures{rate: float64(rows) / took.Seconds()}, t.check(ctx, dataset{records: int(rows)})
 }
 
 // encodeForCopy returns the orders from first up to end in COPY's binary format.

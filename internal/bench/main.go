@@ -1,5 +1,5 @@
-// Bench measures workers, as processes, against real Kafka and PostgreSQL.
-// scripts/bench runs it, and docs/benchmarks.md gives the method.
+// Bench measures connectd and Kafka Connect, as processes, against real Kafka
+// and PostgreSQL. scripts/bench runs it, and docs/benchmarks.md gives the method.
 package main
 
 import (
@@ -13,23 +13,33 @@ import (
 	"regexp"
 	"slices"
 	"syscall"
+	"time"
+)
+
+const (
+	runTimeout     = 10 * time.Minute
+	peerRunTimeout = 2 * time.Minute
 )
 
 type options struct {
-	connectd, kafka, postgres string
-	records, runs             int
-	only                      regexp.Regexp
+	connectd, kafka, postgres     string
+	javaClassPath, javaPluginPath string
+	records, runs, transaction    int
+	only                          regexp.Regexp
 }
 
 func main() {
-	log.SetFlags(0)
+	log.SetFlags(log.Ltime)
 	var o options
 	flag.StringVar(&o.connectd, "connectd", "", "the binary to measure")
+	flag.StringVar(&o.javaClassPath, "java-class-path", "", "Kafka Connect's jars")
+	flag.StringVar(&o.javaPluginPath, "java-plugin-path", "", "Debezium's directories")
 	flag.StringVar(&o.kafka, "kafka", "", "a broker's host:port")
 	flag.StringVar(&o.postgres, "postgres", "", "a superuser's URL")
-	flag.IntVar(&o.records, "records", 1_000_000, fmt.Sprintf("records in a run; %d times as many from topic to topic", copyFactor))
+	flag.IntVar(&o.records, "records", 600_000, "records in a run of upserts; other runs are sized from it")
+	flag.IntVar(&o.transaction, "transaction", largeTransaction, "rows in the large transaction")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each scenario")
-	flag.TextVar(&o.only, "only", regexp.MustCompile("."), "a regular expression for the scenarios to run")
+	flag.TextVar(&o.only, "only", regexp.MustCompile("^(postgres|kafka|start|latency|scale|source)/"), "a regular expression for the scenarios to run")
 	flag.Parse()
 	if err := run(&o); err != nil {
 		log.Fatalf("bench: %v", err)
@@ -37,15 +47,15 @@ func main() {
 }
 
 func run(o *options) (err error) {
-	chosen := slices.DeleteFunc(scenarios(o), func(s scenario) bool { return !o.only.MatchString(s.name) })
-	drilled := slices.DeleteFunc(slices.Clone(drills), func(d drill) bool { return !o.only.MatchString(d.name) })
-	summarizes := o.only.MatchString(summaryScenario)
 	switch {
-	case o.connectd == "" || o.kafka == "" || o.postgres == "":
-		return errors.New("-connectd, -kafka and -postgres are required; scripts/bench sets them")
-	case o.records < 1 || o.runs < 1 || flag.NArg() > 0:
-		return errors.New("-records and -runs must be at least 1, and there are no arguments but flags")
-	case len(chosen)+len(drilled) == 0 && !summarizes:
+	case slices.Contains([]string{o.connectd, o.javaClassPath, o.javaPluginPath, o.kafka, o.postgres}, ""):
+		return errors.New("-connectd, -java-class-path, -java-plugin-path, -kafka and -postgres are required; scripts/bench sets them")
+	case o.records < 1000 || o.runs < 1 || o.transaction < 1 || flag.NArg() > 0:
+		return errors.New("-records must be at least 1000, -runs and -transaction at least 1, and there are no arguments but flags")
+	}
+	peer := kafkaConnect(o)
+	chosen := slices.DeleteFunc(scenarios(o, peer), func(s scenario) bool { return !o.only.MatchString(s.name) })
+	if len(chosen) == 0 {
 		return fmt.Errorf("-only %q matches no scenario; docs/benchmarks.md lists them", &o.only)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,49 +64,65 @@ func run(o *options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, l.close()) }()
+	defer func() { err = errors.Join(err, peer.release(l, nil), l.close()) }()
 
-	// Scenarios take turns, so that a slow spell of the machine falls on all alike.
-	results, times := map[string][]result{}, map[string][]float64{}
-	var summaries []summaryRun
-	for round := 1; round <= o.runs; round++ {
+	all := measureAll(ctx, l, chosen, o.runs)
+	fmt.Print(report(chosen, targets(o), all))
+	for _, s := range chosen {
+		if all[s.name].failure != nil && !s.onPeer() {
+			err = errors.Join(err, fmt.Errorf("%s failed", s.name))
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+// measureAll lets scenarios take turns, so that a slow spell of the machine
+// falls on all alike. One that fails sits out the later rounds.
+func measureAll(ctx context.Context, l *lab, chosen []scenario, runs int) results {
+	all := results{}
+	for round := 1; round <= runs; round++ {
 		for _, s := range chosen {
-			r, err := s.measure(ctx, l)
-			if err != nil {
-				return fmt.Errorf("%s: %w", s.name, err)
+			r := all[s.name]
+			if r.failure != nil || s.once && round > 1 {
+				continue
 			}
-			log.Printf("run %d of %d, %s: %s records/s", round, o.runs, s.name, figure(r.steady, "%.0f"))
-			results[s.name] = append(results[s.name], r)
-		}
-		for _, d := range drilled {
-			took, err := d.measure(ctx, l, engine{o.connectd, "worker"})
-			if err != nil {
-				return fmt.Errorf("%s: %w", d.name, err)
+			start := time.Now()
+			measured, err := s.run(ctx, l)
+			if ctx.Err() != nil {
+				return all
 			}
-			log.Printf("run %d of %d, %s: %.2f s", round, o.runs, d.name, took.Seconds())
-			times[d.name] = append(times[d.name], took.Seconds())
-		}
-		if summarizes {
-			r, err := measureSummary(ctx, l, engine{o.connectd, "worker"}, o.records)
-			if err != nil {
-				return fmt.Errorf("%s: %w", summaryScenario, err)
+			outcome := measured.String()
+			if r.failure = err; err == nil {
+				r.runs = append(r.runs, measured)
+			} else {
+				outcome = "FAILED: " + err.Error()
 			}
-			log.Printf("run %d of %d, %s: %.2f s", round, o.runs, summaryScenario, r.first)
-			summaries = append(summaries, r)
+			all[s.name] = r
+			log.Printf("run %d of %d, %s (%.0f s): %s", round, runs, s.name, time.Since(start).Seconds(), outcome)
 		}
 	}
-	if summarizes {
-		fmt.Printf("\n%d dead letters, medians of %d runs\n\n", o.records, o.runs)
-		if err := reportSummaries(os.Stdout, summaries); err != nil || len(chosen)+len(drilled) == 0 {
-			return err
+	return all
+}
+
+// run gives the peer's JVM one untimed run of each scenario first.
+func (s scenario) run(ctx context.Context, l *lab) (figures, error) {
+	measure := func(timeout time.Duration) (figures, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not done after %v", timeout))
+		defer cancel()
+		measured, err := s.measure(ctx, l, s.engine)
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
+		return measured, err
 	}
-	if len(drilled) > 0 {
-		fmt.Printf("\n%d workers, medians of %d runs\n\n", clusterSize, o.runs)
-		if err := reportDrills(os.Stdout, drilled, times); err != nil || len(chosen) == 0 {
-			return err
+	if !s.onPeer() {
+		return measure(runTimeout)
+	}
+	if !s.cold && !s.engine.warm[s.name] {
+		if _, err := measure(peerRunTimeout); err != nil {
+			return nil, err
 		}
+		s.engine.warm[s.name] = true
 	}
-	fmt.Printf("\n%d records (%d from topic to topic), medians of %d runs\n\n", o.records, copyFactor*o.records, o.runs)
-	return report(os.Stdout, chosen, results)
+	return measure(peerRunTimeout)
 }

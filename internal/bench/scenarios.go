@@ -1,46 +1,76 @@
 package main
 
-import "context"
-
-// copyFactor makes a run from topic to topic last about as long as one into the table.
-const copyFactor = 4
-
-const (
-	atLeastOnce = "at_least_once"
-	exactlyOnce = "exactly_once"
+import (
+	"context"
+	"slices"
+	"syscall"
 )
 
-// A scenario is one line of the report.
+// A scenario is one engine at one job, or a limit, which has no engine.
 type scenario struct {
 	name    string
-	measure func(context.Context, *lab) (result, error)
-
-	baseline string  // the scenario that its rate is a share of
-	target   float64 // the least share, if there is one
+	engine  *engine
+	measure measurement
+	once    bool // too long to repeat, or only there to be seen
+	cold    bool // starts its own worker, so there is nothing to warm
 }
 
-// A result is one run. A figure that the run cannot give is NaN.
-type result struct {
-	steady, overall float64 // records/s
-	peakMB          float64
-	cpuSeconds      float64
-}
+type measurement func(context.Context, *lab, *engine) (figures, error)
 
-func scenarios(o *options) []scenario {
-	connectd := engine{o.connectd, "worker"}
-	upserts := func(badPercent int, guarantee string) func(context.Context, *lab) (result, error) {
-		return trial{connectd, dataset{o.records, badPercent, len(flaws)}, guarantee, newTable}.measure
+func (s scenario) onPeer() bool { return s.engine != nil && s.engine.isPeer }
+
+func scenarios(o *options, peer *engine) []scenario {
+	n, ours := o.records, connectd(o, "")
+	// The shortest of the scaling runs needs more commits than one a second.
+	scaled := connectd(o, "offset.flush.interval.ms=200\n")
+
+	// The peer gets the first half of the records, so that its runs last about as long.
+	both := func(name string, records int, of func(records int) measurement) []scenario {
+		return []scenario{{name: name + "/connectd", engine: ours, measure: of(records)}, {name: name + "/peer", engine: peer, measure: of(records / 2)}}
 	}
-	copies := func(guarantee string) func(context.Context, *lab) (result, error) {
-		return trial{connectd, dataset{copyFactor * o.records, 1, unreadableFlaws}, guarantee, newCopy}.measure
+	upserts := func(badPercent, flaws int, config map[string]string) func(int) measurement {
+		return func(records int) measurement {
+			return drain{data: dataset{records, badPercent, flaws}, to: newTable, config: config}.measure
+		}
 	}
-	return []scenario{
-		{name: "postgres/limit", measure: limit(o.records).measure},
-		{name: "postgres/0%-bad", measure: upserts(0, atLeastOnce), baseline: "postgres/limit", target: 0.60},
-		{name: "postgres/1%-bad", measure: upserts(1, atLeastOnce), baseline: "postgres/0%-bad", target: 0.70},
-		{name: "postgres/10%-bad", measure: upserts(10, atLeastOnce), baseline: "postgres/0%-bad"},
-		{name: "postgres/1%-bad/exactly-once", measure: upserts(1, exactlyOnce), baseline: "postgres/1%-bad", target: 0.85},
-		{name: "kafka/1%-bad", measure: copies(atLeastOnce)},
-		{name: "kafka/1%-bad/exactly-once", measure: copies(exactlyOnce), baseline: "kafka/1%-bad", target: 0.85},
+	copies := func(config map[string]string) measurement {
+		return drain{data: dataset{3 * n, 1, unreadableFlaws}, to: newCopy, config: config}.measure
 	}
+	clean, exactlyOnce := upserts(0, 0, nil), map[string]string{"processing.guarantee": "exactly_once"}
+	withoutUnnest := upserts(0, 0, map[string]string{"dialect.postgres.unnest.insert.enabled": "false"})
+
+	return slices.Concat(
+		[]scenario{{name: "postgres/limit", measure: limit(n).measure}},
+		both("postgres/clean", n, clean),
+		[]scenario{{name: "postgres/clean-without-unnest/peer", engine: peer, measure: withoutUnnest(n / 2), once: true}},
+		both("postgres/1%-bad", n, upserts(1, len(flaws), nil)),
+		both("postgres/10%-bad", n, upserts(10, len(flaws), nil)),
+		both("postgres/1%-unreadable", n, upserts(1, unreadableFlaws, nil)),
+		both("postgres/transforms", n, func(records int) measurement {
+			return drain{data: dataset{records: records}, to: newTransformedTable, config: twoTransforms}.measure
+		}),
+		[]scenario{
+			{name: "postgres/exactly-once", engine: ours, measure: upserts(1, len(flaws), exactlyOnce)(n)},
+			{name: "kafka/at-least-once", engine: ours, measure: copies(nil)},
+			{name: "kafka/exactly-once", engine: ours, measure: copies(exactlyOnce)},
+			{name: "start/connectd", engine: ours, measure: measureStart},
+			{name: "start/peer", engine: peer, measure: measureStart, cold: true},
+			{name: "latency/connectd", engine: ours, measure: trickle(n / 100).measure},
+			{name: "latency/peer", engine: peer, measure: trickle(n / 100).measure},
+			{name: "scale/base", engine: scaled, measure: clean(n / 3)},
+			{name: "scale/records", engine: scaled, measure: clean(n / 3 * 10)},
+			{name: "scale/partitions", engine: scaled, measure: drain{data: dataset{records: n}, to: newTable, partitions: 10 * partitions}.measure},
+			{name: "scale/connectors", engine: scaled, measure: drain{data: dataset{records: n / 10}, to: newTable, connectors: 10}.measure},
+		},
+		both("source/snapshot", n, func(rows int) measurement { return capture{rows: rows}.measure }),
+		both("source/streaming", n, func(rows int) measurement { return capture{rows, smallTransaction}.measure }),
+		[]scenario{
+			{name: "source/streaming/limit", measure: capture{n, smallTransaction}.limit},
+			{name: "source/large-transaction", engine: ours, measure: capture{o.transaction, o.transaction}.measure, once: true},
+			{name: "cluster/clean-stop", engine: ours, measure: drill{12, syscall.SIGTERM}.measure},
+			{name: "cluster/crash", engine: ours, measure: drill{12, syscall.SIGKILL}.measure},
+			{name: "cluster/500-connectors", engine: ours, measure: drill{connectors: 500}.measure},
+			{name: "dlq/summary", engine: ours, measure: summary(n).measure},
+		},
+	)
 }

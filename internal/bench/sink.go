@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// A drain is sinks of one task each that read a full topic into destinations of their own.
+type drain struct {
+	data       dataset
+	to         func(context.Context, *lab) (destination, error)
+	config     map[string]string // wins over the destination's
+	partitions int               // 0 for the usual number
+	connectors int               // 0 for one
+}
+
+func (d drain) measure(ctx context.Context, l *lab, e *engine) (measured figures, err error) {
+	input, err := l.input(ctx, d.data, cmp.Or(d.partitions, partitions))
+	if err != nil {
+		return nil, fmt.Errorf("fill the input topic: %w", err)
+	}
+	destinations, configs := map[string]destination{}, map[string]map[string]string{}
+	for range cmp.Or(d.connectors, 1) {
+		to, toErr := d.to(ctx, l)
+		if toErr != nil {
+			return nil, toErr
+		}
+		name := newName()
+		defer func() { err = errors.Join(err, to.remove(), l.deleteTopics(name+"_dlq")) }()
+		destinations[name], configs[name] = to, sinkConfig(e, name, input, to)
+		maps.Copy(configs[name], d.config)
+	}
+	err = e.withConnectors(ctx, l, configs, func(w *worker) (err error) {
+		// Committed offsets cover the dead letters too.
+		measured, err = w.watch(ctx, watchInterval, len(configs)*d.data.records, func() (records int, err error) {
+			for name := range configs {
+				committed, fetchErr := l.committed(ctx, name)
+				records, err = records+committed, errors.Join(err, fetchErr)
+			}
+			return records, err
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for name, to := range destinations {
+		if err := to.check(ctx, d.data); err != nil {
+			return nil, fmt.Errorf("in the destination: %w", err)
+		}
+		if err := l.checkTopic(ctx, name+"_dlq", d.data.tally(true)); err != nil {
+			return nil, fmt.Errorf("on the DLQ: %w", err)
+		}
+	}
+	return measured, nil
+}
+
+func sinkConfig(e *engine, name, input string, to destination) map[string]string {
+	config := map[string]string{
+		"topics": input, "errors.tolerance": "all",
+		"errors.deadletterqueue.topic.name": name + "_dlq", "errors.deadletterqueue.topic.replication.factor": "1",
+		"errors.deadletterqueue.context.headers.enable": "true",
+	}
+	maps.Copy(config, to.config(e))
+	return config
+}
+
+// committed is the sum of a sink's offsets.
+func (l *lab) committed(ctx context.Context, connector string) (records int, err error) {
+	offsets, err := l.admin.FetchOffsets(ctx, "connect-"+connector)
+	if errors.Is(err, kerr.GroupIDNotFound) || kerr.IsRetriable(err) {
+		return 0, nil
+	}
+	offsets.Each(func(o kadm.OffsetResponse) { records += int(max(0, o.At)) })
+	return records, err
+}
