@@ -1,0 +1,229 @@
+package poll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+)
+
+// A column is one column of a table or of the query's result.
+type column struct {
+	name     string
+	typ      uint32 // of a domain, its base type
+	modifier int32
+
+	// What the catalog says of the stored column behind it, if there is one.
+	notNull      bool
+	inPrimaryKey bool
+	sequence     uint32 // that its default draws from
+}
+
+func (c column) sql() string { return "polled." + pgsql.QuoteName(c.name) }
+
+func (c column) isInteger() bool {
+	return c.typ == pgtype.Int2OID || c.typ == pgtype.Int4OID || c.typ == pgtype.Int8OID
+}
+
+func (c column) isLocalTimestamp() bool { return c.typ == pgtype.TimestampOID }
+
+// digits returns the precision and scale of a numeric column, if it declares them.
+func (c column) digits() (precision, scale int, declared bool) {
+	packed := c.modifier - 4
+	return int(packed >> 16), int((packed&0x7ff)^0x400) - 0x400, c.typ == pgtype.NumericOID && packed >= 0
+}
+
+// A layout is how a table looks at one poll.
+type layout struct {
+	table
+	from         string // a FROM item named polled
+	columns      []column
+	timestamps   []column
+	incrementing *column
+}
+
+const describeColumns = `
+SELECT coalesce(a.attnotnull, false),
+	EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)
+		AND NOT EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid = a.attrelid AND c.relkind = 'r' AND c.relhassubclass)),
+	coalesce((SELECT min(s.seqrelid) FROM pg_catalog.pg_sequence s WHERE s.seqrelid IN (
+		SELECT d.refobjid FROM pg_catalog.pg_attrdef f
+		JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_attrdef'::regclass AND d.objid = f.oid AND d.refclassid = 'pg_catalog.pg_class'::regclass
+		WHERE f.adrelid = a.attrelid AND f.adnum = a.attnum
+		UNION ALL
+		SELECT d.objid FROM pg_catalog.pg_depend d
+		WHERE d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
+			AND d.classid = d.refclassid AND d.deptype = 'i')), 0)
+FROM unnest($1::oid[], $2::int2[]) WITH ORDINALITY AS result (rel, num, place)
+LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = result.rel AND a.attnum = result.num
+ORDER BY result.place`
+
+// describe locks t against changes of its definition until the transaction ends.
+func (s *settings) describe(ctx context.Context, conn *pgx.Conn, t table) (*layout, error) {
+	inner := s.query()
+	if !t.isQuery() {
+		inner = "SELECT * FROM " + pgsql.QuoteName(t.Schema, t.Name)
+	}
+	if s.Mode == "bulk" {
+		inner += "\n" + s.QuerySuffix
+	}
+	l := &layout{table: t, from: "(" + inner + "\n) AS polled"}
+	described, err := s.prepare(ctx, conn, t, "SELECT * FROM "+l.from)
+	if err != nil {
+		return nil, err
+	}
+	var relations []uint32
+	var numbers []int16
+	for _, f := range described.Fields {
+		if slices.ContainsFunc(l.columns, func(c column) bool { return c.name == f.Name }) {
+			return nil, pgsql.Fatalf(pgsql.CodeDuplicateColumn, "%s has two columns named %q: rename one with AS", t, f.Name)
+		}
+		l.columns = append(l.columns, column{name: f.Name, typ: f.DataTypeOID, modifier: f.TypeModifier})
+		relations, numbers = append(relations, f.TableOID), append(numbers, int16(f.TableAttributeNumber))
+	}
+	rows, _ := conn.Query(ctx, describeColumns, relations, numbers)
+	var facts column
+	next := l.columns
+	_, err = pgx.ForEachRow(rows, []any{&facts.notNull, &facts.inPrimaryKey, &facts.sequence}, func() error {
+		// A join may repeat a key.
+		next[0].notNull, next[0].inPrimaryKey, next[0].sequence = facts.notNull, facts.inPrimaryKey && t.isStored(), facts.sequence
+		next = next[1:]
+		return nil
+	})
+	if err != nil {
+		return nil, pgsql.Classify("describe "+t.String(), err)
+	}
+	if s.byTimestamp() {
+		err = s.findTimestamps(l)
+	}
+	if s.byIncrementing() && err == nil {
+		err = s.findIncrementing(l)
+	}
+	return l, err
+}
+
+// prepare shows the server's own words on bad SQL, which come before any row is read.
+func (s *settings) prepare(ctx context.Context, conn *pgx.Conn, t table, sql string) (*pgconn.StatementDescription, error) {
+	described, err := conn.PgConn().Prepare(ctx, "", sql, nil)
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(pg.Code, "42") && s.MaskedQuery == "" {
+		meaning := pgsql.ConditionOf(pg.Code)
+		meaning.Text = pg.Message
+		return nil, pgsql.Describe("read "+t.String(), pg, meaning)
+	}
+	return described, pgsql.Classify("read "+t.String(), err)
+}
+
+func (s *settings) findTimestamps(l *layout) error {
+	names, err := mapped("timestamp.columns.mapping", s.timestamps, l.table, s.TimestampColumns)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		c, err := l.column(name)
+		if err != nil {
+			return err
+		}
+		if c.typ != pgtype.TimestampOID && c.typ != pgtype.TimestamptzOID {
+			return pgsql.Fatalf(pgsql.CodeWrongType, "column %q of %s must be a timestamp or timestamptz to be polled by", c.name, l)
+		}
+		l.timestamps = append(l.timestamps, *c)
+	}
+	return s.refuseNulls(l, l.timestamps...)
+}
+
+func (s *settings) findIncrementing(l *layout) error {
+	names, err := mapped("incrementing.column.mapping", s.incrementing, l.table, []string{s.IncrementingColumn})
+	if err != nil {
+		return err
+	}
+	name := names[0]
+	if name == "" {
+		i := slices.IndexFunc(l.columns, func(c column) bool { return c.sequence != 0 })
+		if i < 0 {
+			return pgsql.Fatalf(pgsql.CodeNoColumn, "%s has no serial or identity column: set incrementing.column.name", l)
+		}
+		name = l.columns[i].name
+	}
+	if l.incrementing, err = l.column(name); err != nil {
+		return err
+	}
+	if _, scale, declared := l.incrementing.digits(); !l.incrementing.isInteger() && (!declared || scale != 0) {
+		return pgsql.Fatalf(pgsql.CodeWrongType, "column %q of %s must be an integer, or a numeric of scale 0, to be polled by", name, l)
+	}
+	return s.refuseNulls(l, *l.incrementing)
+}
+
+func (s *settings) refuseNulls(l *layout, alternatives ...column) error {
+	if s.ValidateNonNull && l.isStored() && allNullable(alternatives...) {
+		return fmt.Errorf("column %q of %s may be null, and such a row is never read: make it NOT NULL, or set validate.non.null=false", alternatives[0].name, l)
+	}
+	return nil
+}
+
+func allNullable(columns ...column) bool {
+	return !slices.ContainsFunc(columns, func(c column) bool { return c.notNull })
+}
+
+// column finds a column by its exact name, else in any letter case.
+func (l *layout) column(name string) (*column, error) {
+	var alike []*column
+	for i := range l.columns {
+		if c := &l.columns[i]; c.name == name {
+			return c, nil
+		} else if strings.EqualFold(c.name, name) {
+			alike = append(alike, c)
+		}
+	}
+	if len(alike) != 1 {
+		return nil, pgsql.Fatalf(pgsql.CodeNoColumn, "%s has no column %q to be polled by", l, name)
+	}
+	return alike[0], nil
+}
+
+// isLocal reports whether the key's timestamp is a wall clock's reading, and no instant.
+func (l *layout) isLocal() bool {
+	return len(l.timestamps) > 0 && !slices.ContainsFunc(l.timestamps, func(c column) bool { return c.typ == pgtype.TimestamptzOID })
+}
+
+// tick is the step to which the coarsest timestamp column rounds.
+func (l *layout) tick() time.Duration {
+	steps := [...]time.Duration{1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3}
+	tick := time.Microsecond
+	for _, c := range l.timestamps {
+		if c.modifier >= 0 {
+			tick = max(tick, steps[c.modifier])
+		}
+	}
+	return tick
+}
+
+func joinSQL(columns []column) string {
+	parts := make([]string, len(columns))
+	for i, c := range columns {
+		parts[i] = c.sql()
+	}
+	return strings.Join(parts, ", ")
+}
+
+// tiebreak returns a bigint expression that orders rows of equal keys, or "" if
+// there can be none. All but an integer key is hashed, to keep values out of offsets.
+func (l *layout) tiebreak() string {
+	identity := slices.DeleteFunc(slices.Clone(l.columns), func(c column) bool { return !c.inPrimaryKey })
+	switch {
+	case len(identity) == 1 && l.incrementing != nil && l.incrementing.inPrimaryKey:
+		return ""
+	case len(identity) == 1 && identity[0].isInteger():
+		return identity[0].sql()
+	case len(identity) == 0:
+		identity = l.columns
+	}
+	return "pg_catalog.hashtextextended(ROW(" + joinSQL(identity) + `)::text COLLATE "C", 0)`
+}

@@ -1,0 +1,108 @@
+package poll
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A key is what rows are read in the order of. A part that the mode lacks is zero.
+type key struct {
+	timestamp    stamp
+	incrementing int64
+}
+
+func (k key) isAfter(other key) bool {
+	return cmp.Or(cmp.Compare(k.timestamp, other.timestamp), cmp.Compare(k.incrementing, other.incrementing)) > 0
+}
+
+// A position is how far a table has been read.
+type position struct {
+	started bool // whether done is set
+	done    key  // every row up to this key has been read
+	run     run
+}
+
+// A run is the rows that share a key, while only some of them have been read.
+type run struct {
+	key      key
+	order    int64 // identifies the tiebreak, which means nothing once the table's definition changes it
+	tiebreak int64 // of the last row read
+	count    int64 // of the rows read with that tiebreak, which identical rows share; zero when there is no run
+}
+
+// pastRun is p once the last row of its run has been read.
+func (p position) pastRun() position { return position{started: true, done: p.run.key} }
+
+// An offsetFormat stores positions. It keeps done in the JDBC source's fields
+// and the run in others, so that the JDBC source repeats a run and never skips it.
+type offsetFormat struct {
+	timestamp, incrementing bool
+	zone                    *time.Location // of the key's timestamp
+}
+
+func (f offsetFormat) encode(p position) connect.Value {
+	fields := make([]connect.Field, 0, 3)
+	add := func(name string, n int64) {
+		fields = append(fields, connect.Field{Name: name, Value: connect.Int64(n)})
+	}
+	if p.started && f.incrementing && (!f.timestamp || p.done.incrementing != math.MinInt64) {
+		add("incrementing", p.done.incrementing)
+	}
+	if p.started && f.timestamp {
+		at := p.done.timestamp.in(f.zone)
+		add("timestamp", at.UnixMilli())
+		add("timestamp_nanos", int64(at.Nanosecond()))
+		if stampOf(at, f.zone) != p.done.timestamp { // a time that the zone's clocks skipped
+			add("timestamp_stored", int64(p.done.timestamp))
+		}
+	}
+	if p.run.count > 0 {
+		if f.incrementing {
+			add("run_incrementing", p.run.key.incrementing)
+		}
+		if f.timestamp {
+			add("run_timestamp", int64(p.run.key.timestamp))
+		}
+		add("run_order", p.run.order)
+		add("run_tiebreak", p.run.tiebreak)
+		add("run_count", p.run.count)
+	}
+	return connect.Struct(fields...)
+}
+
+func (f offsetFormat) decode(offset connect.Value) (p position, err error) {
+	get := func(name string, absent int64) (int64, bool) {
+		v, _ := offset.Field(name)
+		if v.Type().IsInt() {
+			return v.Int(), true
+		}
+		if !v.IsNull() {
+			err = fmt.Errorf("its field %q is not a whole number", name)
+		}
+		return absent, false
+	}
+	if f.incrementing {
+		p.done.incrementing, p.started = get("incrementing", math.MinInt64)
+		p.run.key.incrementing, _ = get("run_incrementing", 0)
+	}
+	if f.timestamp {
+		var millis int64
+		millis, p.started = get("timestamp", 0)
+		at := time.UnixMilli(millis)
+		nanos, _ := get("timestamp_nanos", int64(at.Nanosecond()))
+		stored, exact := get("timestamp_stored", int64(stampOf(time.Unix(at.Unix(), nanos), f.zone)))
+		if drift := stamp(stored).in(f.zone).Sub(at).Abs(); !exact && (nanos < 0 || nanos >= 1e9 || drift > 48*time.Hour) {
+			err = fmt.Errorf("its timestamp of %d ms and %d ns is out of range", millis, nanos)
+		}
+		inRun, _ := get("run_timestamp", 0)
+		p.done.timestamp, p.run.key.timestamp = stamp(stored), stamp(inRun)
+	}
+	p.run.order, _ = get("run_order", 0)
+	p.run.tiebreak, _ = get("run_tiebreak", 0)
+	p.run.count, _ = get("run_count", 0)
+	return p, err
+}

@@ -1,0 +1,180 @@
+package poll
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+)
+
+const (
+	batchBytes = 4 << 20               // of rows, past which a batch takes no more
+	secondLook = 50 * time.Millisecond // by when most transactions that a look found have ended
+)
+
+// A reader follows one table.
+type reader struct {
+	*settings
+	table     table
+	partition connect.Value
+	offset    connect.Value // of the last record handed over
+	due       time.Time
+	shape     *shape
+	horizon   horizon
+	holder    *writer // that has held the table back for more than one poll
+	fellBack  bool    // the highest id is below the offset
+}
+
+// A handOver returns once the runtime has the records.
+type handOver func(records []connect.Record) error
+
+// begin pins the settings that the text of values depends on.
+func (s *settings) begin(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
+SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex;
+SET LOCAL TimeZone = `+pgsql.QuoteLiteral(s.Zone.String()))
+	return pgsql.Classify("begin a transaction", err)
+}
+
+// poll reads all that is new. After an error conn is of no further use.
+func (r *reader) poll(ctx context.Context, conn *pgx.Conn, initial *time.Time, send handOver) error {
+	var l *layout
+	err := promptly(ctx, func(ctx context.Context) (err error) {
+		if err = r.begin(ctx, conn); err == nil {
+			l, err = r.describe(ctx, conn, r.table)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if r.shape == nil || !slices.Equal(r.shape.columns, l.columns) {
+		r.shape = r.shapeOf(l)
+	}
+	format := r.formatOf(l)
+	if r.offset.IsNull() && initial != nil {
+		// Stored at once, or a restart would take a later "now" and skip the rows between.
+		start := position{started: true, done: key{stampOf(*initial, format.zone), math.MinInt64}}
+		marker := connect.Record{PositionOnly: true, Position: connect.Position{Partition: r.partition, Offset: format.encode(start)}}
+		if err := r.send(send, []connect.Record{marker}); err != nil {
+			return err
+		}
+	}
+	var from position
+	var limit int64
+	if r.Mode != "bulk" {
+		if from, err = format.decode(r.offset); err != nil {
+			return fmt.Errorf("the stored offset of %s cannot be used: %w; correct or reset it", r.table, err)
+		}
+		if err := r.settle(ctx, conn, l); err != nil {
+			return pgsql.Classify("read "+r.table.String(), err)
+		}
+		limit = r.limitOf(l, r.horizon.settled)
+		r.fellBack = !r.byTimestamp() && from.started && r.horizon.level != nowhere && r.horizon.level < from.done.incrementing
+	}
+	if limit != nowhere {
+		if err := r.scan(ctx, conn, l, from, limit, send); err != nil {
+			return err
+		}
+	}
+	return promptly(ctx, func(ctx context.Context) error {
+		_, err := conn.Exec(ctx, "ROLLBACK")
+		return pgsql.Classify("end a transaction", err)
+	})
+}
+
+// settle moves the horizon. It looks twice rather than leave a busy table a whole poll behind.
+func (r *reader) settle(ctx context.Context, conn *pgx.Conn, l *layout) error {
+	began := time.Now()
+	for looks := 1; ; looks++ {
+		level, writers, err := l.look(ctx, conn)
+		if err != nil {
+			return err
+		}
+		holder := r.horizon.observe(level, writers)
+		if r.holder = nil; holder != nil && holder.since.Before(began) {
+			r.holder = holder
+		}
+		if holder == nil || r.holder != nil || holder.hasFloor || looks == 2 {
+			return nil
+		}
+		time.Sleep(secondLook)
+	}
+}
+
+// scan takes rows off the connection only as fast as they are handed over.
+func (r *reader) scan(ctx context.Context, conn *pgx.Conn, l *layout, at position, limit int64, send handOver) error {
+	st, format, topic := r.statementFor(l, r.shape, at, limit), r.formatOf(l), r.TopicPrefix+r.table.Name
+	if at.run.order != st.order {
+		at.run = run{}
+	}
+	resumed := at.run
+	var batch []connect.Record
+	size := 0
+	// A record's offset depends on whether the next row has the same key.
+	placeLast := func() {
+		if r.Mode != "bulk" && len(batch) > 0 {
+			batch[len(batch)-1].Position.Offset = format.encode(at)
+		}
+	}
+
+	result := conn.PgConn().ExecParams(ctx, st.sql, nil, nil, nil, st.formats)
+	for result.NextRow() {
+		row := result.Values()
+		var k key
+		var tiebreak int64
+		if r.Mode != "bulk" {
+			k, tiebreak = l.placeOf(row)
+		}
+		if resumed.count > 0 && k == resumed.key && tiebreak == resumed.tiebreak {
+			resumed.count--
+			continue
+		}
+		if at.run.count > 0 && k.isAfter(at.run.key) {
+			at = at.pastRun()
+		}
+		placeLast()
+		if len(batch) >= r.BatchRows || size >= batchBytes {
+			if err := r.send(send, batch); err != nil {
+				conn.PgConn().Conn().Close() // or closing the result would read the rest
+				_, _ = result.Close()
+				return err
+			}
+			batch, size = make([]connect.Record, 0, len(batch)), 0
+		}
+		if at.run.key != k || at.run.tiebreak != tiebreak {
+			at.run.count = 0
+		}
+		at.run = run{key: k, order: st.order, tiebreak: tiebreak, count: at.run.count + 1}
+		batch = append(batch, connect.Record{Topic: topic, Value: r.shape.value(row), Position: connect.Position{Partition: r.partition}})
+		for _, data := range row {
+			size += len(data) + fieldBytes
+		}
+	}
+	if _, err := result.Close(); err != nil || len(batch) == 0 {
+		return pgsql.Classify("read "+r.table.String(), err)
+	}
+	if !st.hasTies || r.QuerySuffix == "" { // else a LIMIT may have cut the run short
+		at = at.pastRun()
+	}
+	placeLast()
+	return r.send(send, batch)
+}
+
+// fieldBytes is about what a field takes in memory beside its data.
+const fieldBytes = 64
+
+func (r *reader) send(send handOver, records []connect.Record) error {
+	offset := records[len(records)-1].Position.Offset
+	if err := send(records); err != nil {
+		return err
+	}
+	r.offset = offset
+	return nil
+}
