@@ -1,21 +1,25 @@
 // Package converter holds the built-in converters, which turn keys, values and
-// headers into bytes and back in Kafka Connect's formats.
+// headers into bytes and back in Kafka Connect's formats and Confluent's.
 //
 // Where Kafka Connect would silently change data, such as by wrapping an
 // integer that is too large, these refuse the record. Their errors name fields
 // and byte offsets, and never quote data.
 package converter
 
-import "github.com/connectd-io/connectd/connect"
+import (
+	"slices"
+
+	"github.com/connectd-io/connectd/connect"
+)
 
 // All returns every built-in converter.
 func All() []connect.Plugin {
-	return append([]connect.Plugin{
+	return slices.Concat([]connect.Plugin{
 		declare("json", "JsonConverter", "JSON, with or without an embedded schema.", openJSON),
 		declare("storage", "StringConverter", "Text.", openString),
 		declare("storage", "SimpleHeaderConverter", "Headers as text, typed where that loses nothing.", stateless(headerConverter{})),
 		declare("converters", "ByteArrayConverter", "Bytes, unchanged.", stateless(bytesConverter{})),
-	}, numberPlugins()...)
+	}, numberPlugins(), registryPlugins())
 }
 
 func declare[C any](javaPackage, name, doc string, open func(C) (connect.Converter, error)) connect.Plugin {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
 
 const (
@@ -52,7 +53,7 @@ func guessType(text string) connect.Value {
 	}
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		for t := connect.TypeInt8; ; t++ {
-			if v, fits := intOfType(t, n); fits {
+			if v, fits := datum.IntOfType(t, n); fits {
 				return v
 			}
 		}

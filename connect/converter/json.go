@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
 
 const (
@@ -38,8 +39,8 @@ func (f *fixedSchema) UnmarshalText(text []byte) (err error) {
 type jsonConverter struct {
 	jsonConfig
 	writer  jsonWriter
-	read    cache[string, *connect.Schema] // by compact JSON
-	written cache[*connect.Schema, string]
+	read    datum.Cache[string, *connect.Schema] // by compact JSON
+	written datum.Cache[*connect.Schema, string]
 	scratch []byte
 }
 
@@ -47,8 +48,8 @@ func openJSON(c jsonConfig) (connect.Converter, error) {
 	return &jsonConverter{
 		jsonConfig: c,
 		writer:     jsonWriter{useDefaults: c.UseDefaults, numericDecimals: c.DecimalFormat == "NUMERIC"},
-		read:       newCache[string, *connect.Schema](c.CacheSize),
-		written:    newCache[*connect.Schema, string](c.CacheSize),
+		read:       datum.NewCache[string, *connect.Schema](c.CacheSize),
+		written:    datum.NewCache[*connect.Schema, string](c.CacheSize),
 	}, nil
 }
 
@@ -63,7 +64,7 @@ func (c *jsonConverter) Decode(_ context.Context, _ string, data []byte) (connec
 	reader := jsonReader{useDefaults: c.UseDefaults}
 	v, m := reader.value(schema, payload)
 	if m != nil {
-		return connect.Value{}, m.blame("the payload does not match its schema")
+		return connect.Value{}, m.Blame("the payload does not match its schema")
 	}
 	return v.WithSchema(schema), nil
 }
@@ -88,7 +89,7 @@ func (c *jsonConverter) parse(data []byte) (*connect.Schema, connect.Value, erro
 func (c *jsonConverter) parseKnownEnvelope(data []byte) (*connect.Schema, connect.Value, bool) {
 	rest, isCompact := bytes.CutPrefix(data, []byte(envelopeStart))
 	text, _, hasPayload := bytes.Cut(rest, []byte(envelopeMiddle))
-	schema := c.read.entries[string(text)]
+	schema := c.read.Get(string(text))
 	if !isCompact || !hasPayload || schema == nil {
 		return nil, connect.Value{}, false
 	}
@@ -116,13 +117,13 @@ func (c *jsonConverter) parseEnvelope(data []byte) (*connect.Schema, connect.Val
 	if c.scratch, err = described.AppendJSON(c.scratch[:0]); err != nil {
 		return nil, connect.Value{}, err
 	}
-	schema := c.read.entries[string(c.scratch)]
+	schema := c.read.Get(string(c.scratch))
 	if schema == nil {
 		// Parsed anew, or the cached schema's strings would keep the whole message alive.
 		if schema, err = parseSchema(c.scratch); err != nil {
 			return nil, connect.Value{}, err
 		}
-		c.read.put(string(c.scratch), schema)
+		c.read.Put(string(c.scratch), schema)
 	}
 	return schema, payload, nil
 }
@@ -136,12 +137,12 @@ func (c *jsonConverter) Encode(_ context.Context, _ string, v connect.Value) ([]
 	if c.Schemas {
 		w.raw(envelopeStart)
 		if m := c.writeSchema(v.Schema()); m != nil {
-			return nil, m.blame("invalid schema")
+			return nil, m.Blame("invalid schema")
 		}
 		w.raw(envelopeMiddle)
 	}
 	if m := w.value(v.Schema(), v, 1); m != nil {
-		return nil, m.blame("cannot write JSON")
+		return nil, m.Blame("cannot write JSON")
 	}
 	if c.Schemas {
 		w.raw("}")
@@ -149,13 +150,13 @@ func (c *jsonConverter) Encode(_ context.Context, _ string, v connect.Value) ([]
 	return bytes.Clone(w.out), nil
 }
 
-func (c *jsonConverter) writeSchema(s *connect.Schema) *mismatch {
+func (c *jsonConverter) writeSchema(s *connect.Schema) *datum.Mismatch {
 	w := &c.writer
 	if s == nil {
 		w.raw("null")
 		return nil
 	}
-	if text, ok := c.written.entries[s]; ok {
+	if text := c.written.Get(s); text != "" {
 		w.raw(text)
 		return nil
 	}
@@ -163,6 +164,6 @@ func (c *jsonConverter) writeSchema(s *connect.Schema) *mismatch {
 	if m := w.schema(s, nil, 1); m != nil {
 		return m
 	}
-	c.written.put(s, string(w.out[start:]))
+	c.written.Put(s, string(w.out[start:]))
 	return nil
 }

@@ -1,22 +1,14 @@
 package converter
 
 import (
-	"encoding/base64"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
 
-const (
-	// maxAbsentFields keeps a wide schema and an array of {} from filling memory.
-	maxAbsentFields = 1_000_000
-
-	secondsPerDay = 24 * 60 * 60
-)
+// maxAbsentFields keeps a wide schema and an array of {} from filling memory.
+const maxAbsentFields = 1_000_000
 
 // A jsonReader gives parsed JSON the types of a schema. It reuses the slices of
 // its input, which must be fresh from the parser.
@@ -25,10 +17,10 @@ type jsonReader struct {
 	absent      int
 }
 
-func (r *jsonReader) value(s *connect.Schema, v connect.Value) (connect.Value, *mismatch) {
+func (r *jsonReader) value(s *connect.Schema, v connect.Value) (connect.Value, *datum.Mismatch) {
 	switch is := v.Type(); {
 	case is == connect.TypeNull:
-		return forNull(s, r.useDefaults)
+		return datum.ForNull(s, r.useDefaults)
 	case s.Type == connect.TypeStruct && is == connect.TypeStruct:
 		return r.fields(s, v.Fields())
 	case s.Type == connect.TypeArray && is == connect.TypeArray:
@@ -36,21 +28,21 @@ func (r *jsonReader) value(s *connect.Schema, v connect.Value) (connect.Value, *
 	case s.Type == connect.TypeMap && (is == connect.TypeStruct || is == connect.TypeArray):
 		return r.entries(s, v)
 	}
-	return readScalar(s, v)
+	return datum.FromJSON(s, v)
 }
 
-func (r *jsonReader) fields(s *connect.Schema, given []connect.Field) (connect.Value, *mismatch) {
+func (r *jsonReader) fields(s *connect.Schema, given []connect.Field) (connect.Value, *datum.Mismatch) {
 	fields := given
 	if !followSchema(s, given) {
 		if r.absent += max(0, len(s.Fields)-len(given)); r.absent > maxAbsentFields {
-			return connect.Value{}, mismatchf("over %d fields are absent", maxAbsentFields)
+			return connect.Value{}, datum.Mismatchf("over %d fields are absent", maxAbsentFields)
 		}
 		fields = inSchemaOrder(s, given)
 	}
 	for i, f := range s.Fields {
-		var m *mismatch
+		var m *datum.Mismatch
 		if fields[i].Value, m = r.value(f.Schema, fields[i].Value); m != nil {
-			return connect.Value{}, m.in(f.Name)
+			return connect.Value{}, m.In(f.Name)
 		}
 	}
 	return connect.Struct(fields...), nil
@@ -74,9 +66,9 @@ func inSchemaOrder(s *connect.Schema, given []connect.Field) []connect.Field {
 	return fields
 }
 
-func (r *jsonReader) items(s *connect.Schema, items []connect.Value) (connect.Value, *mismatch) {
+func (r *jsonReader) items(s *connect.Schema, items []connect.Value) (connect.Value, *datum.Mismatch) {
 	for i := range items {
-		var m *mismatch
+		var m *datum.Mismatch
 		if items[i], m = r.value(s.Items, items[i]); m != nil {
 			return connect.Value{}, m
 		}
@@ -84,10 +76,10 @@ func (r *jsonReader) items(s *connect.Schema, items []connect.Value) (connect.Va
 	return connect.Array(items...), nil
 }
 
-func (r *jsonReader) entries(s *connect.Schema, v connect.Value) (connect.Value, *mismatch) {
+func (r *jsonReader) entries(s *connect.Schema, v connect.Value) (connect.Value, *datum.Mismatch) {
 	const shapes = "a map with string keys must be an object, and any other an array of [key, value] pairs"
 	if (s.Keys.Type == connect.TypeString) != (v.Type() == connect.TypeStruct) {
-		return connect.Value{}, mismatchf(shapes)
+		return connect.Value{}, datum.Mismatchf(shapes)
 	}
 	entries := make([]connect.Entry, 0, len(v.Fields())+len(v.Items()))
 	for _, f := range v.Fields() {
@@ -96,7 +88,7 @@ func (r *jsonReader) entries(s *connect.Schema, v connect.Value) (connect.Value,
 	for _, item := range v.Items() {
 		pair := item.Items()
 		if len(pair) != 2 {
-			return connect.Value{}, mismatchf(shapes)
+			return connect.Value{}, datum.Mismatchf(shapes)
 		}
 		entries = append(entries, connect.Entry{Key: pair[0], Value: pair[1]})
 	}
@@ -111,68 +103,4 @@ func (r *jsonReader) entries(s *connect.Schema, v connect.Value) (connect.Value,
 		}
 	}
 	return connect.Map(entries...), nil
-}
-
-func readScalar(s *connect.Schema, v connect.Value) (connect.Value, *mismatch) {
-	isNumber := v.Type() == connect.TypeInt64 || v.Type() == connect.TypeDecimal
-	isString := v.Type() == connect.TypeString
-	switch want := s.Type; {
-	case want == v.Type():
-		return v, nil
-	case isNumber && want == connect.TypeDecimal:
-		decimal, _ := connect.ParseDecimal(v.String()) // an int64 always parses
-		return decimal, nil
-	case isNumber && (want.IsInt() || want == connect.TypeDate || want == connect.TypeTime || want == connect.TypeTimestamp):
-		return readInteger(s, v)
-	case isFloat(want) && (isNumber || v.Text() == "NaN" || v.Text() == "Infinity" || v.Text() == "-Infinity"):
-		return readFloat(s, v.String())
-	case isString && (want == connect.TypeBytes || want == connect.TypeDecimal):
-		data, err := base64.StdEncoding.DecodeString(v.Text())
-		if err != nil {
-			return v, mismatchf("the schema says %s, and the string is not base64", want)
-		}
-		if want == connect.TypeDecimal {
-			return decimalFromBytes(data, s.Scale)
-		}
-		return connect.Bytes(data), nil
-	}
-	return v, wrongType(s, v)
-}
-
-func readInteger(s *connect.Schema, number connect.Value) (connect.Value, *mismatch) {
-	n := number.Int()
-	if number.Type() == connect.TypeDecimal { // 7.0 is whole
-		whole, fraction, _ := strings.Cut(number.Text(), ".")
-		var err error
-		if n, err = strconv.ParseInt(whole, 10, 64); err != nil || strings.Trim(fraction, "0") != "" {
-			return number, outOfRange(s)
-		}
-	}
-	var v connect.Value
-	var fits bool
-	switch s.Type {
-	case connect.TypeDate:
-		v, fits = connect.Date(time.Unix(n*secondsPerDay, 0).UTC()), n >= math.MinInt32 && n <= math.MaxInt32
-	case connect.TypeTime:
-		v, fits = connect.Time(time.Duration(n)*time.Millisecond), n >= 0 && n <= secondsPerDay*1000
-	case connect.TypeTimestamp:
-		v, fits = connect.Timestamp(time.UnixMilli(n)), true
-	default:
-		v, fits = intOfType(s.Type, n)
-	}
-	if !fits {
-		return number, outOfRange(s)
-	}
-	return v, nil
-}
-
-func readFloat(s *connect.Schema, text string) (connect.Value, *mismatch) {
-	if s.Type == connect.TypeFloat32 {
-		if f, err := strconv.ParseFloat(text, 32); err == nil {
-			return connect.Float32(float32(f)), nil
-		}
-	} else if f, err := strconv.ParseFloat(text, 64); err == nil {
-		return connect.Float64(f), nil
-	}
-	return connect.Value{}, outOfRange(s)
 }

@@ -1,18 +1,12 @@
 package converter
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
-
-// maxScale keeps a few bytes of input from becoming a long run of zeros. It is
-// the most that a PostgreSQL column can declare.
-const maxScale = 1000
-
-const logicalPrefix = "org.apache.kafka.connect.data."
 
 // A wireType is how a schema spells a type. A logical type has a name too.
 type wireType struct{ word, name string }
@@ -30,10 +24,10 @@ var wireTypes = [...]wireType{
 	connect.TypeArray:     {word: "array"},
 	connect.TypeMap:       {word: "map"},
 	connect.TypeStruct:    {word: "struct"},
-	connect.TypeDecimal:   {"bytes", logicalPrefix + "Decimal"},
-	connect.TypeDate:      {"int32", logicalPrefix + "Date"},
-	connect.TypeTime:      {"int32", logicalPrefix + "Time"},
-	connect.TypeTimestamp: {"int64", logicalPrefix + "Timestamp"},
+	connect.TypeDecimal:   {"bytes", datum.LogicalPrefix + "Decimal"},
+	connect.TypeDate:      {"int32", datum.LogicalPrefix + "Date"},
+	connect.TypeTime:      {"int32", datum.LogicalPrefix + "Time"},
+	connect.TypeTimestamp: {"int64", datum.LogicalPrefix + "Timestamp"},
 }
 
 func parseSchema(text []byte) (*connect.Schema, error) {
@@ -43,12 +37,12 @@ func parseSchema(text []byte) (*connect.Schema, error) {
 	}
 	s, m := readSchema(described)
 	if m != nil {
-		return nil, m.blame("invalid schema")
+		return nil, m.Blame("invalid schema")
 	}
 	return s, nil
 }
 
-func readSchema(described connect.Value) (*connect.Schema, *mismatch) {
+func readSchema(described connect.Value) (*connect.Schema, *datum.Mismatch) {
 	get := func(name string) connect.Value {
 		v, _ := described.Field(name)
 		return v
@@ -59,20 +53,20 @@ func readSchema(described connect.Value) (*connect.Schema, *mismatch) {
 		Version:  int(get("version").Int()),
 		Doc:      get("doc").Text(),
 	}
-	var m *mismatch
+	var m *datum.Mismatch
 	if s.Type, m = readType(get("type").Text(), s.Name); m != nil {
 		return nil, m
 	}
 	s.Parameters = get("parameters").Fields()
 	if slices.ContainsFunc(s.Parameters, func(p connect.Field) bool { return p.Value.Type() != connect.TypeString }) {
-		return nil, mismatchf(`"parameters" must hold only strings`)
+		return nil, datum.Mismatchf(`"parameters" must hold only strings`)
 	}
 	switch s.Type {
 	case connect.TypeDecimal:
 		scale, _ := get("parameters").Field("scale")
 		var err error
-		if s.Scale, err = strconv.Atoi(scale.Text()); err != nil || s.Scale < -maxScale || s.Scale > maxScale {
-			m = mismatchf(`a decimal needs the parameter "scale", a whole number from %d to %d`, -maxScale, maxScale)
+		if s.Scale, err = strconv.Atoi(scale.Text()); err != nil || s.Scale < -datum.MaxScale || s.Scale > datum.MaxScale {
+			m = datum.Mismatchf(`a decimal needs the parameter "scale", a whole number from %d to %d`, -datum.MaxScale, datum.MaxScale)
 		}
 	case connect.TypeArray:
 		s.Items, m = readPart(described, "items")
@@ -86,13 +80,13 @@ func readSchema(described connect.Value) (*connect.Schema, *mismatch) {
 	if m == nil && !get("default").IsNull() {
 		reader := jsonReader{useDefaults: true}
 		if s.Default, m = reader.value(s, get("default")); m != nil {
-			m.reason = "bad default: " + m.reason
+			m.Reason = "bad default: " + m.Reason
 		}
 	}
 	return s, m
 }
 
-func readType(word, name string) (connect.Type, *mismatch) {
+func readType(word, name string) (connect.Type, *datum.Mismatch) {
 	found := connect.TypeNull
 	for t := connect.TypeBool; int(t) < len(wireTypes); t++ {
 		switch wire := wireTypes[t]; {
@@ -101,40 +95,40 @@ func readType(word, name string) (connect.Type, *mismatch) {
 		case wire == wireType{word, name}:
 			return t, nil
 		case name != "" && wire.name == name:
-			return t, mismatchf("%s needs the type %s", wire.name, wire.word)
+			return t, datum.Mismatchf("%s needs the type %s", wire.name, wire.word)
 		}
 	}
 	if found == connect.TypeNull {
-		return found, mismatchf(`"type" must be one of: boolean, int8, int16, int32, int64, float, double, string, bytes, array, map, struct`)
+		return found, datum.Mismatchf(`"type" must be one of: boolean, int8, int16, int32, int64, float, double, string, bytes, array, map, struct`)
 	}
 	return found, nil
 }
 
-func readPart(described connect.Value, name string) (*connect.Schema, *mismatch) {
+func readPart(described connect.Value, name string) (*connect.Schema, *datum.Mismatch) {
 	part, _ := described.Field(name)
 	if part.Type() != connect.TypeStruct {
-		return nil, mismatchf("%q must be a schema", name)
+		return nil, datum.Mismatchf("%q must be a schema", name)
 	}
 	return readSchema(part)
 }
 
-func readFields(list connect.Value) ([]connect.SchemaField, *mismatch) {
+func readFields(list connect.Value) ([]connect.SchemaField, *datum.Mismatch) {
 	if list.Type() != connect.TypeArray {
-		return nil, mismatchf(`a struct needs the array "fields"`)
+		return nil, datum.Mismatchf(`a struct needs the array "fields"`)
 	}
 	fields := make([]connect.SchemaField, len(list.Items()))
 	seen := make(map[string]bool, len(fields))
 	for i, described := range list.Items() {
 		name, _ := described.Field("field")
 		if name.Type() != connect.TypeString {
-			return nil, mismatchf(`member %d of a struct needs its name in "field"`, i+1)
+			return nil, datum.Mismatchf(`member %d of a struct needs its name in "field"`, i+1)
 		}
 		s, m := readSchema(described)
 		if seen[name.Text()] {
-			m = mismatchf("the name is used twice")
+			m = datum.Mismatchf("the name is used twice")
 		}
 		if m != nil {
-			return nil, m.in(name.Text())
+			return nil, m.In(name.Text())
 		}
 		seen[name.Text()] = true
 		fields[i] = connect.SchemaField{Name: name.Text(), Schema: s}
@@ -143,32 +137,28 @@ func readFields(list connect.Value) ([]connect.SchemaField, *mismatch) {
 }
 
 // schema writes s with its members in Java's order. field is its name in a struct, if any.
-func (w *jsonWriter) schema(s *connect.Schema, field *string, depth int) *mismatch {
+func (w *jsonWriter) schema(s *connect.Schema, field *string, depth int) *datum.Mismatch {
 	switch {
 	case s == nil || s.Type == connect.TypeNull || int(s.Type) >= len(wireTypes):
-		return mismatchf("a part of it has no type")
-	case depth > maxDepth:
-		return tooDeep()
+		return datum.Mismatchf("a part of it has no type")
+	case depth > datum.MaxDepth:
+		return datum.TooDeep()
 	}
-	wire := wireTypes[s.Type]
-	w.raw(`{"type":"` + wire.word + `"`)
+	plain := datum.Lower(s)
+	w.raw(`{"type":"` + wireTypes[plain.Type].word + `"`)
 	if m := w.schemaParts(s, depth); m != nil {
 		return m
 	}
 	w.raw(`,"optional":` + strconv.FormatBool(s.Optional))
 
-	name, version := cmp.Or(wire.name, s.Name), s.Version
-	if name != s.Name {
-		version = cmp.Or(version, 1)
-	}
-	var m *mismatch
+	name, version, parameters := plain.Name, plain.Version, plain.Parameters
+	var m *datum.Mismatch
 	member := func(isSet bool, key string, of *connect.Schema, v connect.Value) {
 		if isSet && m == nil {
 			w.raw(`,"` + key + `":`)
 			m = w.value(of, v, depth+1)
 		}
 	}
-	parameters := wireParameters(s)
 	member(name != "", "name", nil, connect.String(name))
 	member(version != 0, "version", nil, connect.Int64(int64(version)))
 	member(s.Doc != "", "doc", nil, connect.String(s.Doc))
@@ -181,7 +171,7 @@ func (w *jsonWriter) schema(s *connect.Schema, field *string, depth int) *mismat
 	return m
 }
 
-func (w *jsonWriter) schemaParts(s *connect.Schema, depth int) *mismatch {
+func (w *jsonWriter) schemaParts(s *connect.Schema, depth int) *datum.Mismatch {
 	switch s.Type {
 	case connect.TypeArray:
 		w.raw(`,"items":`)
@@ -198,24 +188,10 @@ func (w *jsonWriter) schemaParts(s *connect.Schema, depth int) *mismatch {
 		for i, f := range s.Fields {
 			w.comma(i)
 			if m := w.schema(f.Schema, &f.Name, depth+2); m != nil {
-				return m.in(f.Name)
+				return m.In(f.Name)
 			}
 		}
 		w.raw("]")
 	}
 	return nil
-}
-
-// wireParameters adds a decimal's scale to its parameters, or corrects it there.
-func wireParameters(s *connect.Schema) []connect.Field {
-	if s.Type != connect.TypeDecimal {
-		return s.Parameters
-	}
-	scale := connect.Field{Name: "scale", Value: connect.String(strconv.Itoa(s.Scale))}
-	parameters := slices.Clone(s.Parameters)
-	if i := slices.IndexFunc(parameters, func(p connect.Field) bool { return p.Name == scale.Name }); i >= 0 {
-		parameters[i] = scale
-		return parameters
-	}
-	return slices.Insert(parameters, 0, scale)
 }

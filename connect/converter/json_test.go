@@ -164,8 +164,8 @@ func TestSchemaCacheSharesAndIsBounded(t *testing.T) {
 		text := envelope(fmt.Sprintf(`{"type":"int8","optional":false,"version":%d}`, i+1), "1")
 		wantEncoded(t, c, decode(t, c, text), text)
 	}
-	if j := c.(*jsonConverter); len(j.read.entries) != 2 || len(j.written.entries) != 2 {
-		t.Errorf("the caches hold %d and %d schemas, want 2", len(j.read.entries), len(j.written.entries))
+	if j := c.(*jsonConverter); j.read.Len() != 2 || j.written.Len() != 2 {
+		t.Errorf("the caches hold %d and %d schemas, want 2", j.read.Len(), j.written.Len())
 	}
 }
 

@@ -2,21 +2,12 @@ package converter
 
 import (
 	"encoding/base64"
-	"fmt"
-	"math"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
-
-// maxDepth is the nesting that connect.ParseJSON reads.
-const maxDepth = 256
-
-func tooDeep() *mismatch { return mismatchf("it is nested over %d deep", maxDepth) }
 
 // A jsonWriter spells JSON byte for byte as Java's converter does, because a
 // key that is spelt otherwise goes to another partition.
@@ -35,9 +26,9 @@ func (w *jsonWriter) bytes(data []byte) {
 }
 
 // value writes v as described by s, which may be nil.
-func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *mismatch {
+func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *datum.Mismatch {
 	if s != nil {
-		var m *mismatch
+		var m *datum.Mismatch
 		if v, m = w.conform(s, v); m != nil {
 			return m
 		}
@@ -45,8 +36,8 @@ func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *misma
 	switch t := v.Type(); {
 	case t != connect.TypeArray && t != connect.TypeMap && t != connect.TypeStruct:
 		return w.scalar(s, v)
-	case depth > maxDepth:
-		return tooDeep()
+	case depth > datum.MaxDepth:
+		return datum.TooDeep()
 	case t == connect.TypeArray:
 		return w.items(s, v.Items(), depth)
 	case t == connect.TypeMap:
@@ -55,48 +46,44 @@ func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *misma
 	return w.fields(s, v.Fields(), depth)
 }
 
-func (w *jsonWriter) conform(s *connect.Schema, v connect.Value) (connect.Value, *mismatch) {
+func (w *jsonWriter) conform(s *connect.Schema, v connect.Value) (connect.Value, *datum.Mismatch) {
 	switch t := v.Type(); {
 	case t == connect.TypeNull:
-		return forNull(s, w.useDefaults)
+		return datum.ForNull(s, w.useDefaults)
 	case t == s.Type, t == connect.TypeFloat32 && s.Type == connect.TypeFloat64:
 		return v, nil
 	case t.IsInt() && s.Type.IsInt():
-		if _, fits := intOfType(s.Type, v.Int()); !fits {
-			return v, outOfRange(s)
+		if _, fits := datum.IntOfType(s.Type, v.Int()); !fits {
+			return v, datum.OutOfRange(s)
 		}
 		return v, nil
 	}
-	return v, wrongType(s, v)
+	return v, datum.WrongType(s, v)
 }
 
-func (w *jsonWriter) scalar(s *connect.Schema, v connect.Value) *mismatch {
+func (w *jsonWriter) scalar(s *connect.Schema, v connect.Value) *datum.Mismatch {
 	switch t := v.Type(); {
 	case t == connect.TypeString:
 		return w.string(v.Text())
 	case t == connect.TypeBytes:
 		w.bytes(v.Bytes())
 	case s != nil && t == connect.TypeDecimal && w.numericDecimals:
-		w.raw(javaDecimal(v))
+		w.raw(datum.JavaDecimal(v))
 	case s != nil && t == connect.TypeDecimal:
-		data, m := decimalToBytes(v, s.Scale)
+		data, m := datum.DecimalToBytes(v, s.Scale)
 		w.bytes(data)
 		return m
-	case s != nil && t == connect.TypeDate:
-		days := v.Time().Unix() / secondsPerDay
-		if days < math.MinInt32 || days > math.MaxInt32 {
-			return outOfRange(s)
-		}
-		w.int(days)
-	case s != nil && (t == connect.TypeTime || t == connect.TypeTimestamp):
-		w.int(v.Time().UnixMilli())
+	case s != nil && datum.IsTemporal(t):
+		n, m := datum.Count(s, datum.Unit(s), v)
+		w.int(n)
+		return m
 	default:
 		w.out, _ = v.AppendJSON(w.out) // only strings can fail
 	}
 	return nil
 }
 
-func (w *jsonWriter) items(s *connect.Schema, items []connect.Value, depth int) *mismatch {
+func (w *jsonWriter) items(s *connect.Schema, items []connect.Value, depth int) *datum.Mismatch {
 	var each *connect.Schema
 	if s != nil {
 		each = s.Items
@@ -112,7 +99,7 @@ func (w *jsonWriter) items(s *connect.Schema, items []connect.Value, depth int) 
 	return nil
 }
 
-func (w *jsonWriter) entries(s *connect.Schema, entries []connect.Entry, depth int) *mismatch {
+func (w *jsonWriter) entries(s *connect.Schema, entries []connect.Entry, depth int) *datum.Mismatch {
 	var keys, values *connect.Schema
 	if s != nil {
 		keys, values = s.Keys, s.Items
@@ -120,7 +107,7 @@ func (w *jsonWriter) entries(s *connect.Schema, entries []connect.Entry, depth i
 	asPairs := slices.ContainsFunc(entries, func(e connect.Entry) bool { return e.Key.Type() != connect.TypeString })
 	if keys != nil {
 		if asPairs && keys.Type == connect.TypeString {
-			return mismatchf("a map's key is null or not a string")
+			return datum.Mismatchf("a map's key is null or not a string")
 		}
 		asPairs = keys.Type != connect.TypeString
 	}
@@ -146,10 +133,10 @@ func (w *jsonWriter) entries(s *connect.Schema, entries []connect.Entry, depth i
 	return nil
 }
 
-func (w *jsonWriter) fields(s *connect.Schema, fields []connect.Field, depth int) *mismatch {
+func (w *jsonWriter) fields(s *connect.Schema, fields []connect.Field, depth int) *datum.Mismatch {
 	if s != nil && !followSchema(s, fields) {
 		if slices.ContainsFunc(fields, func(f connect.Field) bool { return s.Field(f.Name) == nil }) {
-			return mismatchf("the struct has a field that its schema lacks")
+			return datum.Mismatchf("the struct has a field that its schema lacks")
 		}
 		fields = inSchemaOrder(s, fields)
 	}
@@ -165,39 +152,14 @@ func (w *jsonWriter) fields(s *connect.Schema, fields []connect.Field, depth int
 				return m
 			}
 		} else if m := w.value(s.Fields[i].Schema, f.Value, depth+1); m != nil {
-			return m.in(f.Name)
+			return m.In(f.Name)
 		}
 	}
 	w.raw("}")
 	return nil
 }
 
-// string escapes as Java's library does: upper-case hex, and surrogate pairs
-// for characters past U+FFFF.
-func (w *jsonWriter) string(text string) *mismatch {
-	if !utf8.ValidString(text) {
-		return mismatchf("a string is not valid UTF-8")
-	}
-	const escaped, letters = "\"\\\b\t\n\f\r", `"\btnfr`
-	w.raw(`"`)
-	done := 0
-	for i, r := range text {
-		if r >= ' ' && r != '"' && r != '\\' && r <= math.MaxUint16 {
-			continue
-		}
-		w.raw(text[done:i])
-		done = i + utf8.RuneLen(r)
-		switch short := strings.IndexRune(escaped, r); {
-		case short >= 0:
-			w.out = append(w.out, '\\', letters[short])
-		case r < ' ':
-			w.out = fmt.Appendf(w.out, `\u%04X`, r)
-		default:
-			high, low := utf16.EncodeRune(r)
-			w.out = fmt.Appendf(w.out, `\u%04X\u%04X`, high, low)
-		}
-	}
-	w.raw(text[done:])
-	w.raw(`"`)
-	return nil
+func (w *jsonWriter) string(text string) (m *datum.Mismatch) {
+	w.out, m = datum.AppendJSONString(w.out, text)
+	return m
 }

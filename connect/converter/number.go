@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
 
 func numberPlugins() []connect.Plugin {
@@ -54,7 +55,7 @@ func (c numberConverter) Decode(_ context.Context, _ string, data []byte) (conne
 	case connect.TypeFloat64:
 		v = connect.Float64(math.Float64frombits(uint64(n)))
 	default:
-		v, _ = intOfType(c.schema.Type, n)
+		v, _ = datum.IntOfType(c.schema.Type, n)
 	}
 	return v.WithSchema(c.schema), nil
 }
@@ -75,7 +76,7 @@ func (c numberConverter) bits(v connect.Value) (bits uint64, fits bool) {
 	case want == connect.TypeBool && v.Bool():
 		return 1, true
 	case want.IsInt() && v.Type().IsInt():
-		_, fits = intOfType(want, v.Int())
+		_, fits = datum.IntOfType(want, v.Int())
 		return uint64(v.Int()), fits
 	case want == connect.TypeFloat32:
 		return uint64(math.Float32bits(float32(v.Float()))), v.Type() == want
@@ -83,24 +84,8 @@ func (c numberConverter) bits(v connect.Value) (bits uint64, fits bool) {
 		f, err := strconv.ParseFloat(v.Text(), 64)
 		return math.Float64bits(f), err == nil
 	case want == connect.TypeFloat64:
-		return math.Float64bits(v.Float()), isFloat(v.Type())
+		return math.Float64bits(v.Float()), datum.IsFloat(v.Type())
 	default:
 		return 0, v.Type() == want
 	}
-}
-
-func isFloat(t connect.Type) bool { return t == connect.TypeFloat32 || t == connect.TypeFloat64 }
-
-// intOfType returns n as the integer type t, and whether it fits.
-func intOfType(t connect.Type, n int64) (connect.Value, bool) {
-	v := connect.Int64(n)
-	switch t {
-	case connect.TypeInt8:
-		v = connect.Int8(int8(n))
-	case connect.TypeInt16:
-		v = connect.Int16(int16(n))
-	case connect.TypeInt32:
-		v = connect.Int32(int32(n))
-	}
-	return v, v.Int() == n
 }

@@ -1,4 +1,4 @@
-package converter
+package datum
 
 import (
 	"fmt"
@@ -8,13 +8,20 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
+// MaxScale keeps a few bytes of input from becoming a long run of zeros. It is
+// the most that a PostgreSQL column can declare.
+const MaxScale = 1000
+
 // maxDecimalBytes holds a little under the 150,000 digits that a decimal may have.
 const maxDecimalBytes = 62_000
 
-// decimalFromBytes reads an unscaled value in big-endian two's complement.
-func decimalFromBytes(data []byte, scale int) (connect.Value, *mismatch) {
+// DecimalFromBytes reads an unscaled value in big-endian two's complement.
+func DecimalFromBytes(data []byte, scale int) (connect.Value, *Mismatch) {
 	if len(data) == 0 || len(data) > maxDecimalBytes {
-		return connect.Value{}, mismatchf("a decimal must have 1 to %d bytes", maxDecimalBytes)
+		return connect.Value{}, Mismatchf("a decimal must have 1 to %d bytes", maxDecimalBytes)
+	}
+	if scale < -MaxScale || scale > MaxScale {
+		return connect.Value{}, Mismatchf("a decimal's scale must be from %d to %d", -MaxScale, MaxScale)
 	}
 	unscaled := new(big.Int).SetBytes(data)
 	if data[0] >= 0x80 {
@@ -23,14 +30,14 @@ func decimalFromBytes(data []byte, scale int) (connect.Value, *mismatch) {
 	return connect.Decimal(unscaled, scale), nil
 }
 
-// decimalToBytes writes v at the given scale in the fewest bytes, and never rounds.
-func decimalToBytes(v connect.Value, scale int) ([]byte, *mismatch) {
+// DecimalToBytes writes v at the given scale in the fewest bytes, and never rounds.
+func DecimalToBytes(v connect.Value, scale int) ([]byte, *Mismatch) {
 	unscaled, has := v.Decimal()
 	if has < scale {
 		unscaled.Mul(unscaled, powerOfTen(scale-has))
 	} else if has > scale {
 		if _, rest := unscaled.QuoRem(unscaled, powerOfTen(has-scale), new(big.Int)); rest.Sign() != 0 {
-			return nil, mismatchf("the decimal has more places than its schema's scale of %d; decimal.format=NUMERIC keeps them", scale)
+			return nil, Mismatchf("the decimal has more places than its schema's scale of %d; in JSON, decimal.format=NUMERIC keeps them", scale)
 		}
 	}
 	negative := unscaled.Sign() < 0
@@ -48,9 +55,9 @@ func decimalToBytes(v connect.Value, scale int) ([]byte, *mismatch) {
 
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
-// javaDecimal spells v as BigDecimal does: with an exponent when the scale is
+// JavaDecimal spells v as BigDecimal does: with an exponent when the scale is
 // negative or the number is under 0.000001.
-func javaDecimal(v connect.Value) string {
+func JavaDecimal(v connect.Value) string {
 	unscaled, scale := v.Decimal()
 	text := unscaled.String()
 	digits := strings.TrimPrefix(text, "-")

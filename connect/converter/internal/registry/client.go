@@ -1,0 +1,149 @@
+// Package registry is a Schema Registry client whose errors follow connectd's
+// error model. It caches nothing, and belongs to one goroutine.
+package registry
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
+)
+
+const maxReferences = 1000
+
+// A Client calls one registry, at any of its URLs.
+type Client struct {
+	servers   []server
+	preferred int    // the last that answered
+	login     *login // nil without OAuth
+}
+
+type server struct {
+	*sr.Client
+	name string // its URL, with no credentials
+}
+
+// New returns a client for a valid config. It calls no server.
+func New(config Config) (*Client, error) {
+	store, _ := config.keystore()
+	tlsConfig, err := store.Client()
+	if err != nil {
+		return nil, fmt.Errorf("%s%w", sslPrefix, err)
+	}
+	c, httpClient := new(Client), newHTTPClient(config, tlsConfig)
+	if config.BearerSource == "OAUTHBEARER" {
+		c.login = newLogin(config, httpClient)
+	}
+	for _, text := range config.URLs {
+		u, _ := url.Parse(text)
+		user := u.User
+		if name, password, _ := strings.Cut(string(config.UserInfo), ":"); config.usesUserInfo() {
+			user = url.UserPassword(name, password)
+		}
+		u.User, u.RawQuery = nil, ""
+		client, err := sr.NewClient(sr.URLs(u.String()), sr.HTTPClient(httpClient), sr.UserAgent("connectd"),
+			sr.PreReq(func(r *http.Request) error { return c.authorize(r, config, user) }))
+		if err != nil {
+			return nil, err
+		}
+		c.servers = append(c.servers, server{client, u.String()})
+	}
+	return c, nil
+}
+
+// call tries each server once at most. The runtime does the retrying.
+func (c *Client) call(ctx context.Context, action string, request func(*sr.Client) error) (err error) {
+	for range c.servers {
+		s := c.servers[c.preferred]
+		if err = request(s.Client); c.login != nil && statusOf(err) == http.StatusUnauthorized {
+			c.login.forget()
+			err = request(s.Client)
+		}
+		if err == nil {
+			return nil
+		}
+		err = fmt.Errorf("the schema registry at %s, asked to %s, %w", s.name, action, classify(err))
+		if connect.Classify(err).Kind != connect.KindTransient || ctx.Err() != nil {
+			break
+		}
+		c.preferred = (c.preferred + 1) % len(c.servers)
+	}
+	return err
+}
+
+// ByID returns a schema.
+func (c *Client) ByID(ctx context.Context, id int) (schema sr.Schema, err error) {
+	err = c.call(ctx, fmt.Sprintf("get schema %d", id), func(s *sr.Client) (err error) {
+		schema, err = s.SchemaByID(ctx, id)
+		return err
+	})
+	return schema, err
+}
+
+// Latest returns the newest schema of a subject.
+func (c *Client) Latest(ctx context.Context, subject string) (latest sr.SubjectSchema, err error) {
+	err = c.call(ctx, fmt.Sprintf("get the latest schema of subject %q", subject), func(s *sr.Client) (err error) {
+		latest, err = s.SchemaByVersion(ctx, subject, -1)
+		return err
+	})
+	return latest, err
+}
+
+// IDOf returns the id that a schema has under a subject, and with register adds it if it has none.
+func (c *Client) IDOf(ctx context.Context, subject string, schema sr.Schema, register, normalize bool) (id int, err error) {
+	if normalize {
+		ctx = sr.WithParams(ctx, sr.Normalize)
+	}
+	if register {
+		err = c.call(ctx, fmt.Sprintf("register a schema under subject %q", subject), func(s *sr.Client) (err error) {
+			id, err = s.RegisterSchema(ctx, subject, schema, -1, -1)
+			return err
+		})
+		return id, err
+	}
+	err = c.call(ctx, fmt.Sprintf("look up a schema under subject %q", subject), func(s *sr.Client) error {
+		found, err := s.LookupSchema(ctx, subject, schema)
+		id = found.ID
+		return err
+	})
+	return id, err
+}
+
+// Sources returns the texts that a schema refers to, each after those that it
+// needs, and last the schema's own.
+func (c *Client) Sources(ctx context.Context, schema sr.Schema) ([]datum.Source, error) {
+	var sources []datum.Source
+	seen := map[string]bool{}
+	var add func(name string, schema sr.Schema) error
+	add = func(name string, schema sr.Schema) error {
+		for _, ref := range schema.References {
+			if seen[ref.Name] {
+				continue
+			}
+			if seen[ref.Name] = true; len(seen) > maxReferences {
+				return fmt.Errorf("a schema in the schema registry refers to over %d others", maxReferences)
+			}
+			var found sr.SubjectSchema
+			err := c.call(ctx, fmt.Sprintf("get version %d of subject %q, which a schema refers to", ref.Version, ref.Subject), func(s *sr.Client) (err error) {
+				found, err = s.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), ref.Subject, ref.Version)
+				return err
+			})
+			if err == nil {
+				err = add(ref.Name, found.Schema)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		sources = append(sources, datum.Source{Name: name, Text: schema.Schema})
+		return nil
+	}
+	err := add("", schema)
+	return sources, err
+}

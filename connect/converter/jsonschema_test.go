@@ -1,0 +1,68 @@
+package converter
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	jsonTree   = `{"type":"object","properties":{"kids":{"type":"array","items":{"$ref":"#"}}}}`
+	jsonShapes = `{"oneOf":[{"properties":{"r":{"type":"integer"}}},{"properties":{"w":{"type":"integer"}}}]}`
+	oneOfField = `"io.confluent.connect.json.OneOf.field.`
+)
+
+var jsonSchemaSamples = []sample{
+	{"an exact number", `{"type":"number"}`, `0.100000000000000000010`, `0.100000000000000000010`},
+	{"absent, null and undeclared", `{"type":"object","properties":{"a":{"type":"string"},"b":{"type":"integer","default":3},"c":{"type":["integer","null"],"default":4}}}`,
+		`{"c":null,"z":1}`, `{"a":null,"b":3,"c":null}`},
+	{"indexes", `{"type":"object","properties":{"b":{"type":"boolean","connect.index":1},"a":{"type":"string","connect.index":0}}}`, `{"b":true,"a":""}`, `{"a":"","b":true}`},
+	{"a free object", `{"type":"object","properties":{"doc":{"type":"object"}}}`, `{"doc":{"x":[1.0,null]}}`, `{"doc":{"x":[1.0,null]}}`},
+	{"allOf", `{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}}}]}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"a map", `{"type":"object","additionalProperties":{"type":"integer"}}`, "\uFEFF" + `{"k":1}`, `{"k":1}`},
+	{"the branch that drops least", jsonShapes, `{"w":2}`, `{` + oneOfField + `0":null,` + oneOfField + `1":{"w":2}}`},
+	{"constants", `{"oneOf":[{"const":"a"},{"const":"b"}]}`, `"b"`, `"b"`},
+	{"recursion", jsonTree, `{"kids":[{"kids":[]}]}`, `{"kids":[{"kids":[]}]}`},
+	{"definitions", `{"$ref":"#/$defs/a~1b","$defs":{"a/b":{"$ref":"#day"},"d":{"$anchor":"day","type":"integer","connect.type":"int32","title":"org.apache.kafka.connect.data.Date"}}}`, `1`, `"1970-01-02"`},
+}
+
+var jsonSchemaFlaws = []sample{
+	{"syntax", `{}`, `{"canary"`, "invalid JSON"},
+	{"type", `{"properties":{"a":{"type":"integer"}}}`, `{"a":"canary"}`, `field "a": the schema says int64`},
+	{"required", `{"properties":{"a":{"type":"integer"}},"required":["a"]}`, `{}`, "required"},
+	{"closed", `{"properties":{"a":{}},"additionalProperties":false}`, `{"canary":1}`, "does not allow"},
+	{"enum", `{"enum":["a"]}`, `"canary"`, "enum"},
+	{"too large", `{"type":"integer"}`, `9223372036854775808`, "does not fit int64"},
+	{"no branch", jsonShapes, `"canary"`, "no branch"},
+	{"deep", jsonTree, strings.Repeat(`{"kids":[`, 10_000), "nested over 256"},
+	{"a reference to itself", `{"$ref":"#"}`, `1`, "nested over"},
+	{"doubling unions", `{"oneOf":[{"$ref":"#"},{"$ref":"#"}]}`, `1`, "more values"},
+}
+
+func TestJSONSchemaSamples(t *testing.T) { wantSamples(t, "JsonSchemaConverter", jsonSchemaSamples) }
+
+func TestJSONSchemaFlaws(t *testing.T) {
+	wantRefusals(t, "JsonSchemaConverter", connect.KindBadRecord, jsonSchemaFlaws)
+}
+
+func FuzzJSONSchema(f *testing.F) {
+	fuzzSamples(f, "JsonSchemaConverter", jsonSchemaSamples, jsonSchemaFlaws)
+}
+
+func TestJSONSchemaReferencesComeFromTheRegistryAlone(t *testing.T) {
+	const json = "JsonSchemaConverter"
+	r := newRegistry(t)
+	r.add("money", json, `{"definitions":{"cents":{"type":"integer","connect.type":"int16"},"money":{"$ref":"#/definitions/cents"}}}`)
+	id := r.add("t-value", json, `{"properties":{"m":{"$ref":"money.json#/definitions/money"}}}`, sr.SchemaReference{Name: "money.json", Subject: "money", Version: 1})
+	if got := decode(t, r.open(json), framed(id, `{"m":5}`)); !got.Equal(connect.Struct(field("m", connect.Int16(5)))) {
+		t.Errorf("value = %v, want an int16 of 5", got)
+	}
+	id, before := r.add("u-value", json, `{"$ref":"`+r.URL()+`/schemas/ids/1/schema"}`), r.calls.Load()
+	wantKind(t, decodeError(t, r.open(json), framed(id, `1`)), connect.KindFatal, "nor among its references")
+	if calls := r.calls.Load() - before; calls != 1 {
+		t.Errorf("%d calls, want 1", calls)
+	}
+}

@@ -1,0 +1,78 @@
+package converter
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connect/converter/internal/datum"
+	"github.com/connectd-io/connectd/connect/converter/internal/registry"
+)
+
+// prefixSize is the magic byte, 0, and the schema's id.
+const prefixSize = 5
+
+// A codec is one compiled schema.
+type codec interface {
+	Decode(payload []byte) (connect.Value, *datum.Mismatch)
+
+	// Append writes v. name chooses a type, where a schema defines several.
+	Append(dst []byte, name string, v connect.Value) ([]byte, *datum.Mismatch)
+}
+
+// A format is what differs between Avro, JSON Schema and Protobuf.
+type format struct {
+	name     string
+	typ      sr.SchemaType
+	compile  func([]datum.Source) (codec, error)
+	describe func(*connect.Schema) (datum.Source, *datum.Mismatch) // named as its record is
+}
+
+// A registryConverter reads and writes Confluent's wire format.
+type registryConverter struct {
+	registryConfig
+	format   format
+	registry *registry.Client
+
+	known   datum.Cache[int, knownSchema] // by id
+	doubts  datum.Cache[string, *doubt]
+	targets datum.Cache[use, *target]
+	byText  datum.Cache[subjectText, *target] // for a source that makes equal schemas anew
+	scratch []byte
+}
+
+func openRegistry(config registryConfig, f format) (connect.Converter, error) {
+	client, err := registry.New(config.Config)
+	if err != nil {
+		return nil, err
+	}
+	return &registryConverter{
+		registryConfig: config, format: f, registry: client,
+		known:   datum.NewCache[int, knownSchema](config.CacheSize),
+		doubts:  datum.NewCache[string, *doubt](maxDoubtedTopics),
+		targets: datum.NewCache[use, *target](config.CacheSize),
+		byText:  datum.NewCache[subjectText, *target](config.CacheSize),
+	}, nil
+}
+
+// compile fails fatally on a schema that it cannot use, as every record of that schema would.
+func (c *registryConverter) compile(ctx context.Context, id int, schema sr.Schema) (codec, error) {
+	if schema.Type != c.format.typ {
+		return nil, c.foreign(id, schema)
+	}
+	sources, err := c.registry.Sources(ctx, schema)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := c.format.compile(sources)
+	if err != nil {
+		return nil, &connect.Error{Message: fmt.Sprintf("schema %d of the schema registry is not %s that connectd can use: %.400v", id, c.format.name, err)}
+	}
+	return compiled, nil
+}
+
+func (c *registryConverter) foreign(id int, schema sr.Schema) error {
+	return fmt.Errorf("schema %d of the schema registry is %s, and this converter is for %s", id, schema.Type, c.format.name)
+}
