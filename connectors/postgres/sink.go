@@ -10,10 +10,10 @@ import (
 )
 
 // Sink returns the plugin PostgresSink, which also runs the configs of
-// Confluent's JDBC sink.
+// Confluent's and Debezium's JDBC sinks.
 func Sink() connect.Plugin {
 	p := connect.SinkPlugin("PostgresSink", openSink)
-	p.Aliases = []string{"io.confluent.connect.jdbc.JdbcSinkConnector"}
+	p.Aliases = []string{"io.confluent.connect.jdbc.JdbcSinkConnector", debeziumSinkClass}
 	p.System = "postgresql"
 	p.Doc = "Inserts, upserts, updates and deletes rows in PostgreSQL tables."
 	p.Transactional = true
@@ -25,7 +25,7 @@ type sink struct {
 	task   connect.Task
 	conn   *pgx.Conn // nil after a failure, until the next call
 
-	targets map[string]*target  // by topic
+	targets map[string]*target  // by route
 	screen  map[string]bool     // tables whose last batch had rows that a constraint refused
 	leases  map[partition]lease // of the partitions that were claimed
 	buffer  []byte              // for a statement's parameters
@@ -36,7 +36,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 	if err != nil {
 		return nil, err
 	}
-	return &sink{config: config, task: task, conn: conn,
+	return &sink{config: config.resolved(), task: task, conn: conn,
 		targets: map[string]*target{}, screen: map[string]bool{}, leases: map[partition]lease{}}, nil
 }
 

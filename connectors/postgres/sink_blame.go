@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -19,6 +20,10 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 	for i := range failures {
 		f := &failures[i]
 		r := rows[f.Row]
+		if r.shape.mode == modeAmend && f.Message == noRowToAmend {
+			w.rejections[r.index] = misfitUnavailable.in(r.shape.Name, r.shape.unavailable.Name)
+			continue
+		}
 		meaning := pgsql.ConditionOf(f.Code)
 		if f.Reading > 0 {
 			c := r.shape.Columns[f.Reading-1]
@@ -31,6 +36,21 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 		w.rejections[r.index] = pgsql.Describe("write to "+r.shape.Name, &f.PgError, meaning)
 	}
 	return nil
+}
+
+// learnRowLimit reports whether err is a limit on one row that the block did not
+// know yet. From then on the block knows it by its message, less the numbers.
+func (w *write) learnRowLimit(err error) bool {
+	pg, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || pg.Code != pgsql.CodeLimit || connect.Classify(pgsql.Classify("write", pg)).Kind == connect.KindTransient {
+		return false
+	}
+	message := strings.Join(strings.FieldsFunc(pg.Message, func(r rune) bool { return r >= '0' && r <= '9' }), "")
+	if slices.Contains(w.rowLimits, message) {
+		return false
+	}
+	w.rowLimits = append(w.rowLimits, message)
+	return true
 }
 
 func (w *write) suspectDefaults(ctx context.Context, s *shape, pg *pgconn.PgError, sound map[*column]bool) error {

@@ -87,7 +87,7 @@ func (w *write) sourceParams(columns []*column, rows []row, first int) [][]byte 
 }
 
 func (s *shape) suitsBulk() bool {
-	return len(s.columns) > 0 && (s.mode != modeUpdate || len(s.values) > 0)
+	return len(s.columns) > 0 && (s.mode != modeUpdate && s.mode != modeAmend || len(s.values) > 0)
 }
 
 func fromSource(c *column) string { return "r." + c.quoted }
@@ -111,6 +111,9 @@ func (s *shape) bulkSQL(screen bool) string {
 		change = insert
 	case s.mode == modeUpdate:
 		change = update
+	case s.mode == modeAmend:
+		change = update + " RETURNING r." + ordinal
+		suspects += fmt.Sprintf(" UNION ALL SELECT %s FROM r WHERE %[1]s NOT IN (SELECT * FROM written)", ordinal)
 	case s.mode == modeDelete:
 		change = fmt.Sprintf("DELETE FROM %s t USING r WHERE %s", s.Name, sameKey)
 	case len(s.values) == 0:

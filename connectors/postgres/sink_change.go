@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,50 +11,123 @@ import (
 
 // A change is what a record asks for, before any table is known.
 type change struct {
-	delete bool
-	key    []connect.Field // from the record's key or coordinates; a lone one may have no name
-	fields []connect.Field // from its value
-	schema *connect.Schema // of its value
+	route
+	mode       string          // an insert.mode, modeDelete or modeTruncate; empty when there is nothing to do
+	key        []connect.Field // from the record's key, headers or coordinates; a lone one may have no name
+	fields     []connect.Field // from its value
+	inEnvelope bool
 }
 
-func (c *sinkConfig) changeOf(r *connect.Record) (change, *misfit) {
-	ch := change{delete: r.Value.IsNull(), schema: r.Value.Schema()}
-	var isObject bool
-	switch ch.fields, isObject = fieldsOf(r.Value); {
-	case ch.delete && !c.Delete:
-		return ch, &misfit{pgsql.CodeWrongType, "the record is a tombstone: set delete.enabled=true, or filter tombstones out"}
-	case r.Value.Type() == connect.TypeString && ch.schema != nil:
-		ch.fields, ch.schema = []connect.Field{{Name: c.TextColumn, Value: r.Value}}, nil
-	case !ch.delete && !isObject:
-		return ch, &misfit{pgsql.CodeWrongType, "the record's value has type " + r.Value.Type().String() + ", and a row needs an object with fields"}
+func (ch *change) removes() bool { return ch.mode == modeDelete || ch.mode == modeTruncate }
+
+func (c *sinkConfig) changeOf(r *connect.Record) (ch change, why *misfit) {
+	ch.topic = r.Topic
+	var e event
+	if c.Unwrap {
+		e = eventOf(r)
+	}
+	if ch.inEnvelope = e.op != ""; !ch.inEnvelope {
+		e.row = r.Value
+	}
+	if ch.mode, why = c.modeOf(e.op, e.row.IsNull()); ch.mode == "" {
+		return ch, why
+	}
+	if len(c.sourceFields) > 0 {
+		if ch.source, why = c.sourceOf(e); why != nil {
+			return ch, why
+		}
 	}
 
+	var isObject bool
+	switch ch.fields, isObject = fieldsOf(e.row); {
+	case ch.mode == modeTruncate:
+		ch.fields = nil
+		return ch, nil
+	case ch.mode == modeDelete && c.KeyMode != keyValue:
+		ch.fields = nil
+	case e.row.Type() == connect.TypeString && e.row.Schema() != nil && !ch.inEnvelope:
+		ch.fields = []connect.Field{{Name: c.TextColumn, Value: e.row}}
+	case !isObject:
+		return ch, &misfit{pgsql.CodeWrongType, "the record's value has type " + e.row.Type().String() + ", and a row needs an object with fields"}
+	case e.row.Schema() != nil:
+		// The null in a change event is the source's own, whatever the column's default there.
+		ch.fields = c.described(ch.fields, e.row.Schema(), c.NullDefault && !ch.inEnvelope)
+	}
+	if len(c.TimestampFields) > 0 {
+		ch.fields = c.withTimestamps(ch.fields)
+	}
+	ch.key, why = c.keyOf(r)
+	return ch, why
+}
+
+// modeOf returns no mode, and no misfit, for a record that is skipped.
+func (c *sinkConfig) modeOf(op string, isNull bool) (string, *misfit) {
+	switch {
+	case op == "" && !isNull, op == "r", op == "c", op == "u":
+		return c.Mode, nil
+	case op == opNoRow:
+		return "", nil
+	case op == opTruncate && c.truncates():
+		return modeTruncate, nil
+	case op == opTruncate && c.Truncate == nil && !c.asDebezium():
+		return "", &misfit{pgsql.CodeWrongType, "the record is a truncate event: set truncate.enabled to true, or to false to skip it"}
+	case op == opTruncate:
+		return "", nil
+	case op != "" && op != opDelete:
+		return "", &misfit{pgsql.CodeWrongType, "the change event's op is none of r, c, u, d, t and m"}
+	case !c.Delete && c.asDebezium():
+		return "", nil
+	case !c.Delete:
+		return "", &misfit{pgsql.CodeWrongType, "the record is a tombstone or a delete event: set delete.enabled=true, or filter them out"}
+	case op == "" && (c.KeyMode != keyRecord || len(c.sourceFields) > 0):
+		return "", nil // a tombstone names no row here, and follows a delete event that does
+	}
+	return modeDelete, nil
+}
+
+func (c *sinkConfig) keyOf(r *connect.Record) ([]connect.Field, *misfit) {
 	switch c.KeyMode {
 	case keyKafka:
 		if r.Consumed == nil {
-			return ch, &misfit{pgsql.CodeNotNull, "pk.mode is kafka, and the record did not come from a topic"}
+			return nil, &misfit{pgsql.CodeNotNull, "pk.mode is kafka, and the record did not come from a topic"}
 		}
 		names := c.keyNames()
-		ch.key = []connect.Field{
+		return []connect.Field{
 			{Name: names[0], Value: connect.String(r.Consumed.Topic)},
 			{Name: names[1], Value: connect.Int32(r.Consumed.Partition).WithSchema(partitionSchema)},
 			{Name: names[2], Value: connect.Int64(r.Consumed.Offset)},
-		}
+		}, nil
 	case keyRecord:
-		if r.Key.IsNull() {
-			return ch, &misfit{pgsql.CodeNotNull, "pk.mode is record_key, and the record's key is null"}
+		key, isObject := fieldsOf(r.Key)
+		switch {
+		case r.Key.IsNull():
+			return nil, &misfit{pgsql.CodeNotNull, "pk.mode is record_key, and the record's key is null"}
+		case !isObject:
+			return []connect.Field{{Value: r.Key}}, nil
+		case r.Key.Schema() != nil:
+			return c.described(key, r.Key.Schema(), false), nil
 		}
-		if ch.key, isObject = fieldsOf(r.Key); !isObject {
-			ch.key = []connect.Field{{Value: r.Key}}
-		} else if schema := r.Key.Schema(); schema != nil {
-			ch.key = slices.Clone(ch.key)
-			for i, f := range ch.key {
-				ch.key[i].Value = f.Value.WithSchema(schema.Field(f.Name))
-			}
+		return key, nil
+	case keyHeader:
+		return headerKey(r.Headers)
+	}
+	return nil, nil
+}
+
+// headerKey takes the last header of each name.
+func headerKey(headers []connect.Field) (key []connect.Field, _ *misfit) {
+	for _, h := range headers {
+		if h.Value.Type().IsInt() { // its width was guessed from this one value
+			h.Value = connect.Int64(h.Value.Int())
+		}
+		if h.Name != "" {
+			key = append(slices.DeleteFunc(key, func(f connect.Field) bool { return f.Name == h.Name }), h)
 		}
 	}
-	ch.fields = c.adjust(ch.fields, ch.schema)
-	return ch, nil
+	if len(key) == 0 {
+		return nil, &misfit{pgsql.CodeNotNull, "pk.mode is record_header, and the record has no header"}
+	}
+	return key, nil
 }
 
 var partitionSchema = &connect.Schema{Type: connect.TypeInt32}
@@ -80,21 +154,36 @@ func fieldsOf(v connect.Value) ([]connect.Field, bool) {
 	return fields, true
 }
 
-// adjust applies replace.null.with.default and timestamp.fields.list, on a copy.
-func (c *sinkConfig) adjust(fields []connect.Field, schema *connect.Schema) []connect.Field {
-	useDefaults := c.NullDefault && schema != nil
-	if len(c.TimestampFields) == 0 && !useDefaults {
-		return fields
-	}
+// described returns a copy of a struct's fields, each with its schema.
+func (c *sinkConfig) described(fields []connect.Field, of *connect.Schema, useDefaults bool) []connect.Field {
 	fields = slices.Clone(fields)
 	for i := range fields {
 		f := &fields[i]
-		if useDefaults && f.Value.IsNull() {
-			if member := schema.Field(f.Name); member != nil {
-				f.Value = member.Default
-			}
+		var s *connect.Schema
+		if i < len(of.Fields) && of.Fields[i].Name == f.Name { // the usual order needs no search
+			s = of.Fields[i].Schema
+		} else {
+			s = of.Field(f.Name)
 		}
-		if f.Value.Type().IsInt() && slices.Contains(c.TimestampFields, f.Name) {
+		if s == nil {
+			continue
+		}
+		if useDefaults && f.Value.IsNull() {
+			f.Value = s.Default
+		}
+		f.Value = f.Value.WithSchema(s)
+		if len(s.Parameters) > 0 && c.asDebezium() {
+			f.Name = cmp.Or(parameter(s, "__debezium.source.column.name"), f.Name)
+		}
+	}
+	return fields
+}
+
+// withTimestamps applies timestamp.fields.list, on a copy.
+func (c *sinkConfig) withTimestamps(fields []connect.Field) []connect.Field {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		if f := &fields[i]; f.Value.Type().IsInt() && slices.Contains(c.TimestampFields, f.Name) {
 			if c.TimestampUnit == "nanoseconds" {
 				f.Value = connect.Timestamp(time.Unix(0, f.Value.Int()))
 			} else {
@@ -105,12 +194,8 @@ func (c *sinkConfig) adjust(fields []connect.Field, schema *connect.Schema) []co
 	return fields
 }
 
-func (c *sinkConfig) whitelisted(field string) bool {
-	return len(c.Whitelist) == 0 || slices.Contains(c.Whitelist, field)
-}
-
 // ownKey returns the fields that the change would be keyed by if no table had a say.
-func (c *sinkConfig) ownKey(ch change) []connect.Field {
+func (c *sinkConfig) ownKey(ch *change) []connect.Field {
 	if c.KeyMode == keyValue {
 		return ch.fields
 	}

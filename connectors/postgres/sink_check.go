@@ -22,8 +22,11 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	if err != nil {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
+	c = c.resolved()
 	topics := c.Topics
-	if !strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
+	if len(c.sourceFields) > 0 {
+		return nil
+	} else if !strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
 		topics = []string{""}
 	} else if len(c.Transforms) > 0 {
 		return nil // they may rename topics
@@ -47,7 +50,7 @@ func checkWritable(ctx context.Context, conn *pgx.Conn) error {
 }
 
 func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn, topic string) error {
-	names, err := c.tableNames(topic, "")
+	names, err := c.tableNames(route{topic: topic}, "")
 	if err != nil {
 		return err
 	}
@@ -71,9 +74,14 @@ func (c *sinkConfig) checkTable(ctx context.Context, conn *pgx.Conn, topic strin
 	if c.Delete {
 		needed = append(needed, "SELECT", "DELETE")
 	}
+	if c.truncates() && (tbl.Referenced || tbl.View) {
+		needed = append(needed, "DELETE")
+	} else if c.truncates() {
+		needed = append(needed, "TRUNCATE")
+	}
 	var lacking string
 	err = conn.QueryRow(ctx, `SELECT coalesce(string_agg(DISTINCT p, ', '), '') FROM unnest($2::text[]) p
-		WHERE NOT CASE p WHEN 'DELETE' THEN has_table_privilege($1::text, p) ELSE has_any_column_privilege($1::text, p) END`,
+		WHERE NOT CASE WHEN p IN ('DELETE', 'TRUNCATE') THEN has_table_privilege($1::text, p) ELSE has_any_column_privilege($1::text, p) END`,
 		tbl.Name, needed).Scan(&lacking)
 	if lacking != "" {
 		return fmt.Errorf("the role lacks rights: GRANT %s ON %s", lacking, tbl.Name)

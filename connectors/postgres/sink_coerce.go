@@ -25,6 +25,9 @@ const modifierHeader = 4
 // can be no value of t, so that such a record costs the server nothing. The
 // server still judges all that passes.
 func coerce(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
+	if v.Schema() != nil {
+		v = spellLogical(v, t)
+	}
 	switch t.OID {
 	case pgtype.Int2OID:
 		return coerceInteger(v, t, 16)
@@ -46,6 +49,10 @@ func coerce(v connect.Value, t *dataType, zone *time.Location) (string, *misfit)
 		return coerceInstant(v, t, zone)
 	case pgtype.TimeOID, pgtype.TimetzOID:
 		return coerceClock(v, t)
+	case pgtype.BitOID, pgtype.VarbitOID:
+		if v.Type() == connect.TypeBool { // as Debezium sends a bit(1)
+			return map[bool]string{false: "0", true: "1"}[v.Bool()], nil
+		}
 	case pgtype.IntervalOID:
 		if v.Type() != connect.TypeString { // a number names no unit
 			return "", wrongType(v, t)
@@ -54,6 +61,8 @@ func coerce(v connect.Value, t *dataType, zone *time.Location) (string, *misfit)
 	switch {
 	case t.element != nil:
 		return coerceArray(v, t, zone)
+	case t.isHstore():
+		return coerceHstore(v, t)
 	case isNested(v) && t.Category != "S":
 		return "", wrongType(v, t)
 	}
@@ -242,11 +251,15 @@ func coerceUUID(v connect.Value, t *dataType) (string, *misfit) {
 }
 
 // coerceJSON stores a string that holds a JSON object or array as that document,
-// and any other string as a JSON string.
+// and any other string as a JSON string, unless its schema says that it is a document.
 func coerceJSON(v connect.Value, t *dataType) (string, *misfit) {
 	text := v.Text()
 	start := strings.TrimLeft(text, " \t\r\n")
-	if start == "" || start[0] != '{' && start[0] != '[' || !jsontext.Value(text).IsValid() {
+	if s := v.Schema(); s != nil && s.Name == nameJSON && v.Type() == connect.TypeString {
+		if !jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
+			return "", invalid(t)
+		}
+	} else if start == "" || start[0] != '{' && start[0] != '[' || !jsontext.Value(text).IsValid() {
 		document, err := v.AppendJSON(nil)
 		if err != nil {
 			return "", misfitUTF8
@@ -280,6 +293,8 @@ func coerceBytes(v connect.Value, t *dataType) (string, *misfit) {
 
 var elementEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
+func quoteElement(text string) string { return `"` + elementEscaper.Replace(text) + `"` }
+
 func coerceArray(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
 	if strings.HasPrefix(v.Text(), "{") { // PostgreSQL's own syntax
 		return coerceText(v, t)
@@ -287,9 +302,12 @@ func coerceArray(v connect.Value, t *dataType, zone *time.Location) (string, *mi
 	if v.Type() != connect.TypeArray {
 		return "", wrongType(v, t)
 	}
-	holdsArrays := t.element.OID == pgtype.JSONOID || t.element.OID == pgtype.JSONBOID || t.element.element != nil
+	holdsArrays := t.element.isJSON() || t.element.element != nil
 	elements := make([]string, len(v.Items()))
 	for i, item := range v.Items() {
+		if s := v.Schema(); s != nil {
+			item = item.WithSchema(s.Items)
+		}
 		var why *misfit
 		switch {
 		case item.IsNull():
@@ -298,7 +316,7 @@ func coerceArray(v connect.Value, t *dataType, zone *time.Location) (string, *mi
 			elements[i], why = coerceArray(item, t, zone)
 		default:
 			elements[i], why = coerce(item, t.element, zone)
-			elements[i] = `"` + elementEscaper.Replace(elements[i]) + `"`
+			elements[i] = quoteElement(elements[i])
 		}
 		if why != nil {
 			return "", why

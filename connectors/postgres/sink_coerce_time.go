@@ -20,6 +20,9 @@ const (
 // coerceInstant reads a number as Kafka Connect does: days since 1970 for a
 // date, and milliseconds for a timestamp.
 func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
+	if text := infinityIn(v, t); text != "" {
+		return text, nil
+	}
 	at, zoned := v.Time(), v.Type() != connect.TypeDate
 	switch {
 	case v.Type() == connect.TypeTimestamp, v.Type() == connect.TypeDate:
@@ -52,6 +55,21 @@ func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *
 		at = at.In(zone)
 	}
 	return formatInstant(at, ""), nil
+}
+
+// infinityIn returns "" unless v is the number that stands for an infinity.
+func infinityIn(v connect.Value, t *dataType) string {
+	switch {
+	case v.Type() == connect.TypeString:
+		return ""
+	case v.Type() == connect.TypeTimestamp:
+		return infinityOf(v.Time().UnixMilli(), time.Millisecond)
+	case v.Type() == connect.TypeDate:
+		return infinityOfDays(v.Time().Unix() / secondsPerDay)
+	case t.OID == pgtype.DateOID:
+		return infinityOfDays(v.Int())
+	}
+	return infinityOf(v.Int(), time.Millisecond)
 }
 
 // beyondISO matches PostgreSQL's own spellings of what ISO 8601 cannot say.

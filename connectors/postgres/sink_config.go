@@ -19,6 +19,7 @@ const (
 	keyKafka  = "kafka"
 	keyRecord = "record_key"
 	keyValue  = "record_value"
+	keyHeader = "record_header"
 )
 
 var kafkaKeyColumns = []string{"__connect_topic", "__connect_partition", "__connect_offset"}
@@ -30,11 +31,11 @@ type sinkConfig struct {
 	Topics     []string `key:"topics" scope:"runtime"`
 	Transforms []string `key:"transforms" scope:"runtime"`
 
-	TableFormat string   `key:"table.name.format" default:"${topic}" doc:"The table, or schema.table, where ${topic} stands for the record's topic."`
+	TableFormat string   `key:"table.name.format" alias:"collection.name.format" default:"${topic}" doc:"The table, or schema.table, where ${topic} stands for the record's topic, and ${source.table} and the like for fields of a change event's source."`
 	Mode        string   `key:"insert.mode" default:"insert" oneof:"insert,upsert,update" doc:"How rows are written. Under update, a record whose row does not exist changes nothing."`
-	KeyMode     string   `key:"pk.mode" default:"none" oneof:"none,kafka,record_key,record_value" doc:"Where a row's key comes from."`
-	KeyFields   []string `key:"pk.fields" doc:"The key's columns. By default, the table's primary key."`
-	Delete      bool     `key:"delete.enabled" default:"false" doc:"Whether a tombstone deletes its row. Needs pk.mode=record_key."`
+	KeyMode     string   `key:"pk.mode" alias:"primary.key.mode" default:"none" oneof:"none,kafka,record_key,record_value,record_header" doc:"Where a row's key comes from."`
+	KeyFields   []string `key:"pk.fields" alias:"primary.key.fields" doc:"The key's columns. By default, the table's primary key."`
+	Delete      bool     `key:"delete.enabled" default:"false" doc:"Whether a tombstone or a delete event deletes its row. Needs pk.mode=record_key, or under Debezium's class record_value or record_header."`
 	Whitelist   []string `key:"fields.whitelist" doc:"The fields of the value to write, besides the key. By default, all."`
 	Unknown     string   `key:"unknown.fields" default:"reject" oneof:"reject,fail,ignore" doc:"What a field with no column does, without auto.evolve: reject its record, fail the task, or get left out."`
 	Create      bool     `key:"auto.create" default:"false" doc:"Whether to create a missing table."`
@@ -44,7 +45,7 @@ type sinkConfig struct {
 	TextColumn  string   `key:"string.output.value.column.name" default:"record_value" doc:"The column for a value whose schema is a plain string."`
 	BatchSize   int      `key:"batch.size" min:"0" doc:"The JDBC connector's name for task.batch.records."`
 
-	Zone            timeZone `key:"db.timezone" default:"UTC" doc:"The zone of times that name none, and of columns that store none."`
+	Zone            timeZone `key:"db.timezone" alias:"use.time.zone,database.time_zone" default:"UTC" doc:"The zone of times that name none, and of columns that store none."`
 	TimestampFields []string `key:"timestamp.fields.list" doc:"Fields that hold a timestamp, as text or as a count since 1970."`
 	TimestampUnit   string   `key:"timestamp.precision.mode" default:"microseconds" oneof:"microseconds,nanoseconds" doc:"The unit of the counts in timestamp.fields.list."`
 
@@ -55,6 +56,10 @@ type sinkConfig struct {
 	Calendar     string `key:"date.calendar.system" inert:"true" doc:"Dates are always proleptic Gregorian, as in PostgreSQL."`
 	TrimLog      string `key:"trim.sensitive.log" inert:"true" doc:"Logs never hold a record's values."`
 	HoldLock     string `key:"mssql.use.merge.holdlock" inert:"true" doc:"It is for SQL Server."`
+
+	debeziumSinkKeys
+
+	sourceFields []string // those that TableFormat names
 }
 
 // Validate checks the rules that span keys.
@@ -64,8 +69,11 @@ func (c sinkConfig) Validate() []connect.Problem {
 	if c.KeyMode == keyNone && (c.Mode == modeUpsert || c.Mode == modeUpdate) {
 		refuse("pk.mode", "must be record_key, record_value or kafka when insert.mode is "+c.Mode)
 	}
-	if c.Delete && c.KeyMode != keyRecord {
+	if c.Delete && c.KeyMode != keyRecord && (!c.asDebezium() || c.KeyMode == keyNone || c.KeyMode == keyKafka) {
 		refuse("delete.enabled", "needs pk.mode=record_key, since a tombstone has only a key")
+	}
+	if len(c.Include) > 0 && len(c.Exclude) > 0 {
+		refuse("field.exclude.list", "cannot be set beside field.include.list: choose one")
 	}
 	if c.KeyMode == keyKafka && len(c.KeyFields) != 0 && len(c.KeyFields) != len(kafkaKeyColumns) {
 		refuse("pk.fields", "must name three columns when pk.mode is kafka: topic, partition and offset")
@@ -73,7 +81,7 @@ func (c sinkConfig) Validate() []connect.Problem {
 	if c.KeyMode == keyNone && len(c.KeyFields) > 0 {
 		problems = append(problems, connect.Problem{Key: "pk.fields", Message: "has no effect while pk.mode is none", Warning: true})
 	}
-	if _, err := splitTableFormat(c.TableFormat, ""); err != nil {
+	if _, err := splitTableFormat(c.TableFormat, route{}); err != nil {
 		refuse("table.name.format", err.Error())
 	}
 	return problems
@@ -89,6 +97,9 @@ func (c sinkConfig) RuntimeDefaults() map[string]string {
 
 // findsRows reports whether statements look rows up by their key.
 func (c *sinkConfig) findsRows() bool { return c.Mode != modeInsert || c.Delete }
+
+// keyIsApart reports whether a record has its row's key, and no more, outside its value.
+func (c *sinkConfig) keyIsApart() bool { return c.KeyMode == keyRecord || c.KeyMode == keyHeader }
 
 type timeZone struct{ location *time.Location }
 

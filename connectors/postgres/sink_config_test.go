@@ -21,7 +21,7 @@ func TestValidate(t *testing.T) {
 		"delete.enabled=true":               "delete.enabled",
 		"db.timezone=Local":                 "db.timezone",
 		"table.name.format=a..b":            "table.name.format",
-		"table.name.format=${source.table}": "table.name.format",
+		"table.name.format=${table}":        "table.name.format",
 		"dialect.name=MySqlDatabaseDialect": "dialect.name",
 	} {
 		problems := slices.DeleteFunc(Sink().Validate(db.props(setting)), func(p connect.Problem) bool { return p.Warning })

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
@@ -33,23 +34,18 @@ type newColumn struct {
 
 // planColumns chooses columns for the fields that planned does not have yet. A
 // null with no schema tells no type, so its column waits for a value.
-func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []connect.Field, of *connect.Schema, isKey bool) ([]newColumn, *connect.Error) {
+func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []connect.Field, isKey bool) ([]newColumn, *connect.Error) {
 	for _, f := range fields {
 		col := newColumn{name: c.fold(f.Name), typ: columnTypes[f.Value.Type()], schema: f.Value.Schema()}
-		if member := of.Field(f.Name); member != nil {
-			col.schema = member
-		}
 		switch s := col.schema; {
 		case slices.Contains(c.TimestampFields, f.Name):
 			col.typ, col.schema = "timestamp", nil
-		case s != nil && s.Type == connect.TypeArray && s.Items != nil && s.Items.Type < connect.TypeArray:
-			col.typ = columnTypes[s.Items.Type] + "[]"
 		case s != nil:
-			col.typ = columnTypes[s.Type]
+			col.typ = c.columnType(s)
 		case f.Value.Type() == connect.TypeInt64 && !isKey:
 			col.typ = "numeric" // in plain JSON, 10 may be followed by 10.5
 		}
-		if col.typ == "" || slices.ContainsFunc(planned, func(p newColumn) bool { return strings.EqualFold(p.name, col.name) }) {
+		if col.typ == "" || slices.ContainsFunc(planned, func(p newColumn) bool { return c.sameName(p.name, col.name) }) {
 			continue
 		}
 		if !isColumnName(col.name) {
@@ -60,6 +56,22 @@ func (c *sinkConfig) planColumns(table string, planned []newColumn, fields []con
 		}
 	}
 	return planned, nil
+}
+
+func (c *sinkConfig) columnType(s *connect.Schema) string {
+	switch atSource := strings.ToLower(parameter(s, "__debezium.source.column.type")); {
+	case s.Name == nameJSON && (atSource == "jsonb" || atSource == "hstore"):
+		return atSource
+	case s.Name == nameBits && bitLength(s) > 0 && atSource != "varbit":
+		return fmt.Sprintf("bit(%d)", bitLength(s))
+	case logicalTypes[s.Name].column != "":
+		return logicalTypes[s.Name].column
+	case s.Type == connect.TypeArray && s.Items != nil && (s.Items.Type < connect.TypeArray || logicalTypes[s.Items.Name].column != ""):
+		return c.columnType(s.Items) + "[]"
+	case s.Type == connect.TypeMap && c.asDebezium() && s.Items != nil && s.Items.Type == connect.TypeString:
+		return "hstore"
+	}
+	return columnTypes[s.Type]
 }
 
 var misfitTooWide = &misfit{"54011", "the record's fields would take the table past 1,600 columns"}
@@ -76,6 +88,13 @@ func (col newColumn) definition(tableIsNew bool) string {
 		return sql
 	}
 	value := col.schema.Default
+	if !value.IsNull() {
+		as := new(dataType)
+		if strings.HasPrefix(col.typ, "bit(") {
+			as.OID, as.Modifier = pgtype.BitOID, bitLength(col.schema)
+		}
+		value = spellLogical(value.WithSchema(col.schema), as)
+	}
 	hasDefault := !value.IsNull() && !isNested(value) && !strings.Contains(value.Text(), "\x00")
 	if hasDefault && value.Type() == connect.TypeBytes {
 		sql += " DEFAULT " + pgsql.QuoteLiteral(fmt.Sprintf(`\x%x`, value.Bytes()))
@@ -89,7 +108,7 @@ func (col newColumn) definition(tableIsNew bool) string {
 }
 
 // createTableSQL makes a table for a change, or rejects a change that cannot define one.
-func (c *sinkConfig) createTableSQL(name string, ch change) (string, *connect.Error) {
+func (c *sinkConfig) createTableSQL(name string, ch *change) (string, *connect.Error) {
 	key := c.ownKey(ch)
 	names := c.keyNames()
 	switch isPlain := len(key) == 1 && key[0].Name == ""; {
@@ -111,16 +130,12 @@ func (c *sinkConfig) createTableSQL(name string, ch change) (string, *connect.Er
 		return "", (&misfit{pgsql.CodeNotNull, "this part of the key is null or absent"}).in(name, key[i].Name)
 	}
 
-	var keySchema *connect.Schema
-	if c.KeyMode == keyValue {
-		keySchema = ch.schema
-	}
-	keyColumns, rejection := c.planColumns(name, nil, key, keySchema, true)
+	keyColumns, rejection := c.planColumns(name, nil, key, true)
 	if rejection != nil {
 		return "", rejection
 	}
-	fields := slices.DeleteFunc(slices.Clone(ch.fields), func(f connect.Field) bool { return !c.whitelisted(f.Name) })
-	columns, rejection := c.planColumns(name, keyColumns, fields, ch.schema, false)
+	fields := slices.DeleteFunc(slices.Clone(ch.fields), func(f connect.Field) bool { return !c.keeps(ch.topic, f.Name) })
+	columns, rejection := c.planColumns(name, keyColumns, fields, false)
 	if rejection != nil {
 		return "", rejection
 	}

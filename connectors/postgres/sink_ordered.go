@@ -41,7 +41,9 @@ func (w *write) applyInOrder(ctx context.Context, rows []row) error {
 			}
 		}
 		failures, err := w.runBlock(ctx, shapes, rows[:n])
-		if err != nil {
+		if w.learnRowLimit(err) {
+			return errTryAgain
+		} else if err != nil {
 			return blockFailed(shapes, err)
 		}
 		if err := w.blame(ctx, rows[:n], failures); err != nil {
@@ -133,6 +135,7 @@ func (w *write) blockSQL(shapes []*shape) string {
 	}
 	return strings.NewReplacer(
 		"{{blames}}", blamesRow,
+		"{{limits}}", joinEach(w.rowLimits, ", ", pgsql.QuoteLiteral),
 		"{{apply}}", dispatch(func(s *shape) string { return s.withVariables(s.rowSQL()) }),
 		"{{conflict}}", dispatch(w.conflictSQL),
 	).Replace(orderedTemplate)
@@ -149,6 +152,8 @@ func (s *shape) withVariables(statements string) string {
 	}
 	return fmt.Sprintf("DECLARE %sBEGIN\n%sreading := 0; %s\nEND;", &declare, &read, statements)
 }
+
+const noRowToAmend = "no row to amend"
 
 // rowSQL is what it means to apply one row.
 func (s *shape) rowSQL() string {
@@ -169,6 +174,13 @@ func (s *shape) rowSQL() string {
 		return update
 	case s.mode == modeDelete:
 		return fmt.Sprintf("DELETE FROM %s t WHERE %s;", s.Name, sameKey)
+	case s.mode == modeTruncate && (s.Referenced || s.View): // where TRUNCATE is refused
+		return "DELETE FROM " + s.Name + ";"
+	case s.mode == modeTruncate:
+		return "TRUNCATE " + s.Name + ";"
+	case s.mode == modeAmend:
+		return fmt.Sprintf("%s IF NOT FOUND THEN %s END IF; IF NOT FOUND THEN RAISE SQLSTATE '%s' USING MESSAGE = '%s'; END IF;",
+			update, exists, misfitUnavailable.code, noRowToAmend)
 	case s.RowsInteract:
 		// A trigger can skip the update of a row that exists.
 		return fmt.Sprintf("%s IF NOT FOUND THEN %s END IF; IF NOT FOUND THEN %s END IF;", update, exists, insert)

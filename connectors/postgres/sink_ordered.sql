@@ -27,6 +27,10 @@ BEGIN
             IF NOT ({{blames}} OR reading > 0 AND SQLSTATE IN ('42601', 'XX000')) THEN
                 RAISE;
             END IF;
+            -- Only the client can tell a limit on a row from one of the whole server.
+            IF SQLSTATE = '54000' AND reading = 0 AND translate(SQLERRM, '0123456789', '') <> ALL (ARRAY[{{limits}}]::text[]) THEN
+                RAISE;
+            END IF;
             GET STACKED DIAGNOSTICS code = RETURNED_SQLSTATE, message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
                 column_name = COLUMN_NAME, constraint_name = CONSTRAINT_NAME;
         END;

@@ -33,30 +33,28 @@ func (w *write) prepareRows(ctx context.Context) ([]row, error) {
 // prepareRow returns the zero row for a record that has nothing to do.
 func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *connect.Error, error) {
 	ch, why := w.config.changeOf(record)
-	if why != nil {
-		names, err := w.config.tableNames(record.Topic, w.conn.Config().Database)
+	switch {
+	case why != nil && len(w.config.sourceFields) > 0:
+		return row{}, why.in(w.config.TableFormat, ""), nil
+	case why != nil:
+		names, err := w.config.tableNames(ch.route, w.conn.Config().Database)
 		if err != nil {
 			return row{}, nil, err
 		}
 		return row{}, why.in(names[0], ""), nil
+	case ch.mode == "":
+		return row{}, nil, nil
 	}
-	t := w.targets[record.Topic]
+	t, rejection, err := w.targetOf(ctx, &ch)
 	if t == nil {
-		tbl, rejection, err := w.findOrCreate(ctx, record.Topic, ch)
-		if tbl == nil {
-			return row{}, rejection, err
-		}
-		if t, err = w.adopt(tbl, ch); err != nil {
-			return row{}, nil, err
-		}
-		w.targets[record.Topic] = t
+		return row{}, rejection, err
 	}
 	if t != w.latest {
 		w.used[t.Name], w.latest = t, t
 	}
 
-	r, unknown, rejection := t.rowOf(ch)
-	if len(unknown) == 0 {
+	r, unknown, rejection := t.rowOf(&ch)
+	if len(unknown) == 0 || ch.removes() {
 		return r, rejection, nil
 	}
 	if !w.config.Evolve {
@@ -73,26 +71,48 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 		return row{}, rejection, nil
 	}
 
-	columns, rejection := w.config.planColumns(t.Name, nil, unknown, ch.schema, false)
+	columns, rejection := w.config.planColumns(t.Name, nil, unknown, false)
 	if len(columns) == 0 {
 		return r, rejection, nil
 	}
 	if len(t.Columns)+len(columns) > maxColumns {
 		return row{}, misfitTooWide.in(t.Name, ""), nil
 	}
-	t, err := w.addColumns(ctx, t, columns, ch)
+	t, err = w.addColumns(ctx, t, columns, &ch)
 	if err != nil {
 		return row{}, nil, err
 	}
-	r, _, rejection = t.rowOf(ch)
+	r, _, rejection = t.rowOf(&ch)
 	return r, rejection, nil
 }
 
 var misfitNoColumn = &misfit{pgsql.CodeNoColumn, "the table has no such column: add it, or set auto.evolve=true or unknown.fields=ignore"}
 
-// findOrCreate returns no table, and no error, for a delete with no table to delete from.
-func (w *write) findOrCreate(ctx context.Context, topic string, ch change) (*table, *connect.Error, error) {
-	names, err := w.config.tableNames(topic, w.conn.Config().Database)
+// targetOf returns no target, and no error, for a change with no table to remove rows from.
+func (w *write) targetOf(ctx context.Context, ch *change) (*target, *connect.Error, error) {
+	name := ch.topic
+	if ch.source != "" {
+		name = ch.source + name
+	}
+	if t := w.targets[name]; t != nil {
+		return t, nil, nil
+	}
+	tbl, rejection, err := w.findOrCreate(ctx, ch)
+	switch {
+	case tbl == nil:
+		return nil, rejection, err
+	case ch.mode == modeTruncate: // it has no key to choose the target's by
+		return emptyTarget(&w.config, tbl), nil, nil
+	}
+	t, err := w.adopt(tbl, ch)
+	if err == nil {
+		w.targets[name] = t
+	}
+	return t, nil, err
+}
+
+func (w *write) findOrCreate(ctx context.Context, ch *change) (*table, *connect.Error, error) {
+	names, err := w.config.tableNames(ch.route, w.conn.Config().Database)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -102,7 +122,7 @@ func (w *write) findOrCreate(ctx context.Context, topic string, ch change) (*tab
 		return tbl, nil, err
 	case !w.config.Create:
 		return nil, nil, missingTable(names[0])
-	case ch.delete:
+	case ch.removes():
 		return nil, nil, nil
 	}
 	sql, rejection := w.config.createTableSQL(names[0], ch)
@@ -122,7 +142,7 @@ func missingTable(name string) error {
 	return pgsql.Fatalf(pgsql.CodeNoTable, "table %s does not exist: create it, correct table.name.format, or set auto.create=true", name)
 }
 
-func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, ch change) (*target, error) {
+func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, ch *change) (*target, error) {
 	if _, err := w.conn.Exec(ctx, addColumnsSQL(t.Name, columns)); err != nil {
 		return nil, pgsql.Classify("add columns to "+t.Name, err)
 	}
@@ -141,7 +161,7 @@ func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, 
 }
 
 // adopt returns the one target that all of a table's topics share.
-func (w *write) adopt(tbl *table, ch change) (*target, error) {
+func (w *write) adopt(tbl *table, ch *change) (*target, error) {
 	for t := range maps.Values(w.targets) {
 		if t.description == tbl.description {
 			return t, nil
@@ -151,9 +171,9 @@ func (w *write) adopt(tbl *table, ch change) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	for topic, old := range w.targets {
+	for to, old := range w.targets {
 		if old.Name == t.Name {
-			w.targets[topic] = t
+			w.targets[to] = t
 		}
 	}
 	w.used[t.Name] = t

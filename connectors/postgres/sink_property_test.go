@@ -50,17 +50,36 @@ var tableShapes = map[string]string{
 type operation struct {
 	id            string
 	names, values []string // none in a delete
+	truncate      bool
+	unavailable   string // a further field, which has the placeholder
+	inEnvelope    bool
 }
 
 func (op operation) line() string {
-	if op.names == nil {
+	switch {
+	case op.truncate:
+		return envelope("t", "null")
+	case op.names == nil && op.inEnvelope:
+		return op.id + " => " + envelope("d", `{"code":"","qty":0}`)
+	case op.names == nil:
 		return op.id + " => null"
 	}
 	var members []string
 	for i, name := range op.names {
 		members = append(members, fmt.Sprintf("%q:%s", name, strings.ReplaceAll(op.values[i], "'", `"`)))
 	}
-	return op.id + " => {" + strings.Join(members, ",") + "}"
+	if op.unavailable != "" {
+		members = append(members, fmt.Sprintf("%q:%s", op.unavailable, unavailable))
+	}
+	row := "{" + strings.Join(members, ",") + "}"
+	if op.inEnvelope {
+		row = envelope("u", row)
+	}
+	return op.id + " => " + row
+}
+
+func (op operation) isRemovedBy(later operation) bool {
+	return later.truncate || later.names == nil && strings.TrimSuffix(later.id, ".0") == strings.TrimSuffix(op.id, ".0")
 }
 
 // drawOperations draws the mix with rapid and the rows from a seed, since rapid's
@@ -72,12 +91,13 @@ func drawOperations(t *rapid.T) []operation {
 		return func() bool { return random.IntN(100) < rate }
 	}
 	bad, absent, deleted := percent("bad", 3, 0, 15), percent("absent", 0, 20, 3), percent("deleted", 20, 0, 3)
+	wrapped, truncated, unchanged := percent("wrapped", 50, 0, 100), percent("truncated", 2, 0), percent("unchanged", 50, 0, 10)
 	keys := rapid.SampledFrom([]int{60, 150, 5}).Draw(t, "keys")
 	ops := make([]operation, rapid.SampledFrom([]int{120, 50, 4}).Draw(t, "size"))
 	for i := range ops {
 		op := &ops[i]
 		op.id = fmt.Sprint(random.IntN(keys), []string{"", "", ".0"}[random.IntN(3)])
-		if deleted() {
+		if op.inEnvelope, op.truncate = wrapped(), truncated(); op.truncate || deleted() {
 			continue
 		}
 		// At most one fault a row, since which of two is reported is not promised.
@@ -85,9 +105,11 @@ func drawOperations(t *rapid.T) []operation {
 		if bad() {
 			fault := random.IntN(4)
 			values[fault/2] = []string{"'long'", "null", "-1", "'x'"}[fault]
+		} else if unchanged() {
+			op.unavailable = "code"
 		}
 		for n, name := range []string{"code", "qty", "ref"} {
-			if !absent() || n == 2 && op.names == nil {
+			if name != op.unavailable && !absent() || n == 2 && op.names == nil {
 				op.names, op.values = append(op.names, name), append(op.values, values[n])
 			}
 		}
@@ -107,6 +129,10 @@ func applyAlone(db *database, mode string, op operation) string {
 		}
 		return tag.RowsAffected(), ""
 	}
+	if op.truncate {
+		_, code := run("TRUNCATE t")
+		return code
+	}
 	if op.names == nil {
 		_, code := run("DELETE FROM t WHERE id = " + op.id)
 		return code
@@ -116,6 +142,9 @@ func applyAlone(db *database, mode string, op operation) string {
 		if n, code := run(fmt.Sprintf("UPDATE t SET (%s) = ROW(%s) WHERE id = %s", names, values, op.id)); n > 0 || code != "" || mode == "update" {
 			return code
 		}
+	}
+	if op.unavailable != "" {
+		return misfitUnavailable.code
 	}
 	_, code := run(fmt.Sprintf("INSERT INTO t (id, %s) VALUES (%s, %s)", names, op.id, values))
 	if code == "23505" && mode == "insert" {
@@ -147,7 +176,7 @@ func TestBatchEqualsOneAtATime(t *testing.T) {
 					ops := drawOperations(t)
 					batch := batchOf(strings.Split(joinEach(ops, "\n", operation.line), "\n")...)
 					batch.StopOnReject = rapid.IntRange(0, 5).Draw(t, "stop") == 3
-					s := db.sink("insert.mode="+mode, "pk.mode=record_key", "delete.enabled=true")
+					s := db.sink("insert.mode="+mode, "pk.mode=record_key", "delete.enabled=true", "truncate.enabled=true")
 					err := s.Write(t.Context(), batch)
 					s.Close()
 					if err != nil {
@@ -162,7 +191,11 @@ func TestBatchEqualsOneAtATime(t *testing.T) {
 						if batch.StopOnReject && want != nil {
 							continue
 						}
-						if code := applyAlone(db, mode, op); code != "" {
+						code := applyAlone(db, mode, op)
+						if _, rejection := batch.Outcome(i); code == misfitUnavailable.code && rejection == nil && mode == "upsert" && slices.ContainsFunc(ops[i+1:], op.isRemovedBy) {
+							continue
+						}
+						if code != "" {
 							want = append(want, fmt.Sprint(i, " ", op.line(), " ", code))
 						}
 					}

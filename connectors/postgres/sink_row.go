@@ -18,43 +18,51 @@ const spareCells = 1024
 
 // Where a cell came from. The key wins over the value.
 const (
-	fromNowhere byte = iota
+	fromNowhere     byte = iota
+	fromPlaceholder      // and so from nowhere either
 	fromValue
 	fromKey
 )
 
 // rowOf converts a change, and lists the fields that have no column.
-func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *connect.Error) {
+func (t *target) rowOf(ch *change) (r row, unknown []connect.Field, rejection *connect.Error) {
 	clear(t.source)
-	if rejection := t.setKey(ch.key); rejection != nil {
+	if ch.mode == modeTruncate {
+		return row{shape: t.shapeOf(ch.mode)}, nil, nil
+	}
+	if rejection := t.setKey(ch); rejection != nil {
 		return r, nil, rejection
 	}
-	for i, f := range ch.fields {
+	keyOnly := ch.mode == modeDelete
+	for i := range ch.fields {
+		f := &ch.fields[i]
 		c := t.columnAt(i, f.Name)
 		switch {
-		case !t.config.whitelisted(f.Name) && !slices.Contains(t.key, c):
+		case (keyOnly || !t.config.keeps(ch.topic, f.Name)) && !slices.Contains(t.key, c):
 		case c == nil:
-			unknown = append(unknown, f)
+			unknown = append(unknown, *f)
 		case c.Generated || t.source[c.place] == fromKey:
 		default:
-			if rejection := t.set(c, f.Value, fromValue); rejection != nil {
+			if rejection := t.set(c, f.Value, fromValue, ch); rejection != nil {
 				return r, nil, rejection
 			}
 		}
 	}
-	if t.config.findsRows() || t.config.KeyMode == keyRecord {
+	if t.config.findsRows() || t.config.keyIsApart() {
 		for _, c := range t.key {
-			if t.source[c.place] == fromNowhere || !t.cells[c.place].valid {
+			if t.source[c.place] < fromValue || !t.cells[c.place].valid {
 				return r, nil, (&misfit{pgsql.CodeNotNull, "this part of the key is null or absent"}).in(t.Name, c.Name)
 			}
 		}
 	}
 
-	mode := t.config.Mode
-	if ch.delete {
-		mode = modeDelete
+	r.shape = t.shapeOf(ch.mode)
+	if c := r.shape.unavailable; c != nil && r.shape.inserts() && t.config.Unavailable == "reject" {
+		if ch.mode == modeInsert {
+			return row{}, nil, misfitUnavailable.in(t.Name, c.Name)
+		}
+		r.shape = t.shapeOf(modeAmend)
 	}
-	r.shape = t.shapeOf(mode)
 	n := len(r.shape.columns)
 	if len(t.spare) < n {
 		t.spare = make([]cell, max(n, spareCells))
@@ -68,16 +76,17 @@ func (t *target) rowOf(ch change) (r row, unknown []connect.Field, rejection *co
 
 var misfitPlainKey = &misfit{pgsql.CodeWrongType, "the record's key is a single value, so pk.fields must name one column; for a key with fields, check key.converter"}
 
-func (t *target) setKey(key []connect.Field) *connect.Error {
+func (t *target) setKey(ch *change) *connect.Error {
+	key := ch.key
 	if len(key) == 1 && key[0].Name == "" {
 		if len(t.key) != 1 {
 			return misfitPlainKey.in(t.Name, "")
 		}
-		return t.set(t.key[0], key[0].Value, fromKey)
+		return t.set(t.key[0], key[0].Value, fromKey, ch)
 	}
 	for _, f := range key {
-		if c := t.column(t.config.fold(f.Name)); slices.Contains(t.key, c) {
-			if rejection := t.set(c, f.Value, fromKey); rejection != nil {
+		if c := t.columnFor(f.Name); slices.Contains(t.key, c) {
+			if rejection := t.set(c, f.Value, fromKey, ch); rejection != nil {
 				return rejection
 			}
 		} else if len(t.config.KeyFields) == 0 {
@@ -89,13 +98,24 @@ func (t *target) setKey(key []connect.Field) *connect.Error {
 
 var misfitTwoFields = &misfit{pgsql.CodeDuplicateColumn, "two fields differ by letter case alone, and both match this column"}
 
-func (t *target) set(c *column, v connect.Value, source byte) *connect.Error {
+func (t *target) set(c *column, v connect.Value, source byte, ch *change) *connect.Error {
 	if t.source[c.place] == source {
 		return misfitTwoFields.in(t.Name, c.Name)
 	}
 	t.source[c.place], t.cells[c.place] = source, cell{}
 	if v.IsNull() {
 		return nil
+	}
+	if t.config.Placeholder.matches(v) {
+		t.source[c.place] = fromPlaceholder
+		return nil
+	}
+	if (ch.inEnvelope || t.config.TimeMode != "") && v.Schema() == nil {
+		implied, why := t.config.impliedSchema(v, c.base, ch.inEnvelope)
+		if why != nil {
+			return why.in(t.Name, c.Name)
+		}
+		v = v.WithSchema(implied)
 	}
 	text, why := coerce(v, c.base, t.config.Zone.location)
 	if why != nil {

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -19,7 +20,7 @@ var _ connect.RowNamer = (*sink)(nil)
 // auto.create has yet to make gives the same names as it will once it exists.
 func (s *sink) Rows(ctx context.Context, records []connect.Record) ([]connect.Row, error) {
 	rows := make([]connect.Row, len(records))
-	if !s.config.findsRows() || s.config.KeyMode == keyKafka {
+	if s.config.onlyAdds() && !s.config.truncates() {
 		return rows, nil
 	}
 	if err := s.begin(ctx); err != nil {
@@ -40,36 +41,52 @@ func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Ro
 	if why != nil {
 		return unnamed(why.in(record.Topic, "")), nil
 	}
-	t := w.targets[record.Topic]
-	if t == nil {
-		tbl, rejection, err := w.findOrCreate(ctx, record.Topic, ch)
-		switch {
-		case err != nil:
-			return connect.Row{}, err
-		case rejection != nil:
-			return unnamed(rejection), nil
-		case tbl == nil:
-			return unnamed(fmt.Errorf("topic %q has no table to delete from", record.Topic)), nil
-		}
-		if t, err = w.adopt(tbl, ch); err != nil {
-			return connect.Row{}, err
-		}
-		w.targets[record.Topic] = t
+	if ch.mode == "" {
+		return connect.Row{}, nil
 	}
-	return t.nameOf(ch), nil
+	t, rejection, err := w.targetOf(ctx, &ch)
+	switch {
+	case err != nil:
+		return connect.Row{}, err
+	case rejection != nil:
+		return unnamed(rejection), nil
+	case t == nil:
+		return unnamed(fmt.Errorf("topic %q has no table to delete from", record.Topic)), nil
+	case ch.mode == modeTruncate:
+		return connect.Row{Table: t.Name, Err: errEveryRow}, nil
+	case !w.config.truncates():
+		return t.nameOf(&ch), nil
+	}
+	// A truncate bears on every row, whatever its key in Kafka. So each row needs a
+	// name, and one that a replay cannot take for that key.
+	named := connect.Row{Table: t.Name}
+	if !w.config.onlyAdds() {
+		named = t.nameOf(&ch)
+	} else if m := record.Consumed; m != nil {
+		named.Key = []string{m.Topic, fmt.Sprint(m.Partition), fmt.Sprint(m.Offset)}
+	}
+	if named.Err == nil {
+		named.Key = append(named.Key, "until truncated")
+	}
+	return named, nil
 }
+
+var errEveryRow = errors.New("a truncate removes every row, those written since too")
+
+// onlyAdds reports whether no record's row can be another's.
+func (c *sinkConfig) onlyAdds() bool { return !c.findsRows() || c.KeyMode == keyKafka }
 
 func unnamed(why error) connect.Row { return connect.Row{Err: why} }
 
 // nameOf converts the key alone, since any other value may be what was refused.
-func (t *target) nameOf(ch change) connect.Row {
-	named := connect.Row{Table: t.Name, Deleted: ch.delete}
-	keyOnly := change{delete: ch.delete, key: ch.key}
+func (t *target) nameOf(ch *change) connect.Row {
+	named := connect.Row{Table: t.Name, Deleted: ch.removes()}
+	keyOnly := &change{route: ch.route, mode: ch.mode, key: ch.key, inEnvelope: ch.inEnvelope}
 	for i, f := range ch.fields {
 		switch c := t.columnAt(i, f.Name); {
 		case slices.Contains(t.key, c):
 			keyOnly.fields = append(keyOnly.fields, f)
-		case !t.config.whitelisted(f.Name):
+		case ch.removes(), !t.config.keeps(ch.topic, f.Name), t.config.Placeholder.matches(f.Value):
 		case c != nil && !c.Generated:
 			named.Fields = append(named.Fields, c.Name)
 		case c == nil && (t.config.Evolve || !f.Value.IsNull() && t.config.Unknown != "ignore"):
@@ -85,7 +102,7 @@ func (t *target) nameOf(ch change) connect.Row {
 		if !known {
 			return connect.Row{Table: t.Name, Err: fmt.Errorf("only the server can tell which values of key column %s of %s are equal", c.quoted, t.Name)}
 		}
-		if named.Key = append(named.Key, text); !ch.delete {
+		if named.Key = append(named.Key, text); !ch.removes() {
 			named.Fields = append(named.Fields, c.Name)
 		}
 	}

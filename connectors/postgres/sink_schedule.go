@@ -58,8 +58,8 @@ func (w *write) bulkFailed(t *target, err error) error {
 	return errors.Join(errTryAgain, err)
 }
 
-// stretches cuts rows into runs for one table each. It gathers a table's rows
-// first if no table can bear on another.
+// stretches cuts rows into runs for one table each, in which a truncate stands
+// alone. It gathers a table's rows first if no table can bear on another.
 func (w *write) stretches(rows []row) [][]row {
 	independent := true
 	for _, t := range w.used {
@@ -71,7 +71,8 @@ func (w *write) stretches(rows []row) [][]row {
 	var stretches [][]row
 	start := 0
 	for i := range rows {
-		if i+1 == len(rows) || rows[i+1].shape.target != rows[i].shape.target {
+		if i+1 == len(rows) || rows[i+1].shape.target != rows[i].shape.target ||
+			rows[i].shape.mode == modeTruncate || rows[i+1].shape.mode == modeTruncate {
 			stretches, start = append(stretches, rows[start:i+1]), i+1
 		}
 	}

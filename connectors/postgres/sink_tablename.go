@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -8,18 +9,60 @@ import (
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
+// A route is what a record's table is chosen by.
+type route struct {
+	topic  string
+	source string // the values for the format's ${source.*}, each ended by a NUL
+}
+
+var sourcePlaceholder = regexp.MustCompile(`\$\{source\.([^}]+)\}`)
+
+func sourceFieldsIn(format string) (names []string) {
+	for _, match := range sourcePlaceholder.FindAllStringSubmatch(format, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+func (c *sinkConfig) sourceOf(e event) (source string, _ *misfit) {
+	for _, name := range c.sourceFields {
+		text := member(e.source, name).Text()
+		if text == "" || strings.Contains(text, "\x00") {
+			return "", &misfit{pgsql.CodeBadName, "the table's name needs source." + name + ", and the record is no change event with such a text"}
+		}
+		source += text + "\x00"
+	}
+	return source, nil
+}
+
 // splitTableFormat returns [table] or [schema, table]. A leading database is dropped.
-func splitTableFormat(format, topic string) ([]string, error) {
-	parts, err := tabular.SplitName(format, topic, 3, "a table or schema.table")
+func splitTableFormat(format string, to route) ([]string, error) {
+	parts, err := tabular.SplitName(sourcePlaceholder.ReplaceAllString(format, "\x00"), to.topic, 3, "a table or schema.table")
+	values := to.source
+	for i, part := range parts {
+		pieces := strings.Split(part, "\x00")
+		for n := range pieces[1:] {
+			var value string
+			value, values, _ = strings.Cut(values, "\x00")
+			pieces[n] += value
+		}
+		parts[i] = strings.Join(pieces, "")
+	}
 	return parts[max(0, len(parts)-2):], err
 }
 
-// tableNames lists the quoted names that a topic's table may have, best first.
+// tableNames lists the quoted names that a route's table may have, best first.
 // The first is the one to create.
-func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
-	parts, err := splitTableFormat(c.TableFormat, topic)
+func (c *sinkConfig) tableNames(to route, database string) ([]string, error) {
+	format := c.TableFormat
+	if c.asDebezium() && c.TableNaming == passthroughNaming {
+		format = strings.ReplaceAll(format, tabular.TopicPlaceholder, to.topic)
+	} else if c.asDebezium() {
+		to.topic = strings.ReplaceAll(to.topic, ".", "_")
+	}
+	parts, err := splitTableFormat(format, to)
 	if err != nil {
-		return nil, err
+		return nil, pgsql.Fatalf(pgsql.CodeBadName, "the table's name for topic %q %v", to.topic, err)
 	}
 	for i := range parts {
 		parts[i] = c.fold(parts[i])
@@ -28,6 +71,9 @@ func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
 		}
 	}
 	names := []string{pgsql.QuoteName(parts...)}
+	if c.asDebezium() {
+		return names, nil
+	}
 	if len(parts) == 1 {
 		// The JDBC connector reads a topic's dots as [database.]schema.table.
 		dotted := strings.Split(parts[0], ".")
@@ -44,6 +90,11 @@ func (c *sinkConfig) tableNames(topic, database string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// sameName reports whether two folded names are one column's. Debezium tells letter case apart.
+func (c *sinkConfig) sameName(a, b string) bool {
+	return a == b || !c.asDebezium() && strings.EqualFold(a, b)
 }
 
 func (c *sinkConfig) fold(name string) string {

@@ -36,18 +36,31 @@ func (t *target) columnAt(place int, field string) *column {
 		t.recent = append(t.recent, fieldColumn{})
 	}
 	if recent := &t.recent[place]; recent.field != field {
-		*recent = fieldColumn{field, t.column(t.config.fold(field))}
+		*recent = fieldColumn{field, t.columnFor(field)}
 	}
 	return t.recent[place].column
+}
+
+func (t *target) columnFor(field string) *column {
+	name := t.config.fold(field)
+	if c := t.column(name); c != nil && t.config.sameName(c.Name, name) {
+		return c
+	}
+	return nil
+}
+
+// emptyTarget has no key.
+func emptyTarget(config *sinkConfig, tbl *table) *target {
+	return &target{table: tbl, config: config, shapes: map[string]*shape{},
+		cells: make([]cell, len(tbl.Columns)), source: make([]byte, len(tbl.Columns))}
 }
 
 // newTarget takes the key from the config, else from the table, else from the
 // fields of the first key seen.
 func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*target, error) {
-	t := &target{table: tbl, config: config, shapes: map[string]*shape{},
-		cells: make([]cell, len(tbl.Columns)), source: make([]byte, len(tbl.Columns))}
+	t := emptyTarget(config, tbl)
 	for _, name := range config.keyNames() {
-		c := t.column(config.fold(name))
+		c := t.columnFor(name)
 		if c == nil {
 			return nil, pgsql.Fatalf(pgsql.CodeNoColumn, "table %s has no column %q for the key: add it, or correct pk.fields", t.Name, name)
 		}
@@ -58,7 +71,7 @@ func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*targe
 	if t.key == nil && config.KeyMode != keyNone {
 		t.key = t.impliedKey(firstKey)
 	}
-	if t.key == nil && (config.findsRows() || config.KeyMode == keyRecord) {
+	if t.key == nil && (config.findsRows() || config.keyIsApart()) {
 		return nil, pgsql.Fatalf(pgsql.CodeNoUniqueIndex, "table %s has no primary key: add one, or set pk.fields", t.Name)
 	}
 	if config.Mode == modeUpsert && !t.uniqueOn(t.key) && !t.View {
@@ -79,13 +92,13 @@ func newTarget(config *sinkConfig, tbl *table, firstKey []connect.Field) (*targe
 func (t *target) impliedKey(firstKey []connect.Field) []*column {
 	var own []*column
 	for _, f := range firstKey {
-		own = append(own, t.column(t.config.fold(f.Name)))
+		own = append(own, t.columnFor(f.Name))
 	}
 	if slices.Contains(own, nil) {
 		own = nil
 	}
 	primary := slices.IndexFunc(t.Uniques, func(u uniqueIndex) bool { return u.Primary })
-	if t.uniqueOn(own) && t.config.KeyMode == keyRecord || primary < 0 {
+	if t.uniqueOn(own) && t.config.keyIsApart() || primary < 0 {
 		return own
 	}
 	return t.numbered(t.Uniques[primary].Columns)
@@ -94,13 +107,19 @@ func (t *target) impliedKey(firstKey []connect.Field) []*column {
 // A shape is the columns that some rows have, and so the statement they share.
 type shape struct {
 	*target
-	mode    string    // an insert.mode, or modeDelete
+	mode    string    // an insert.mode, or one of those below
 	columns []*column // present, in the table's order
 	values  []*column // present and not in the key
 	absent  []*column // left to their default or stored value
+
+	unavailable *column // the first that had a placeholder
 }
 
-const modeDelete = "delete"
+const (
+	modeDelete   = "delete"
+	modeTruncate = "truncate"
+	modeAmend    = "amend" // an upsert that has a placeholder, and so is refused unless its row exists
+)
 
 // maxShapes bounds the memory that records with many optional fields can take.
 const maxShapes = 4096
@@ -110,15 +129,18 @@ func (t *target) shapeOf(mode string) *shape {
 	var buf [64]byte
 	id := append(buf[:0], mode...)
 	for _, source := range t.source {
-		id = append(id, min(source, 1))
+		id = append(id, min(source, fromValue))
 	}
 	if s := t.shapes[string(id)]; s != nil {
 		return s
 	}
 	s := &shape{target: t, mode: mode}
 	for i, c := range t.Columns {
+		if t.source[i] == fromPlaceholder && s.unavailable == nil {
+			s.unavailable = c
+		}
 		switch {
-		case t.source[i] != fromNowhere:
+		case t.source[i] >= fromValue:
 			s.columns = append(s.columns, c)
 			if !slices.Contains(t.key, c) {
 				s.values = append(s.values, c)

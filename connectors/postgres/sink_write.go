@@ -24,6 +24,8 @@ type write struct {
 	stop    *connect.Error  // under StopOnReject, the rejection of the record at limit
 	inOrder map[string]bool // tables on which even a screened bulk write failed
 
+	rowLimits []string // see learnRowLimit
+
 	// Of the current attempt:
 	rejections map[int]*connect.Error
 	used       map[string]*target // by name
@@ -73,6 +75,9 @@ func (w *write) attempt(ctx context.Context) error {
 	}
 	if err := w.apply(ctx, rows); err != nil {
 		return err
+	}
+	if w.mayRepeat && len(w.rejections) > 0 {
+		w.excuseRepeats(rows)
 	}
 	// The writes hold their locks by now, so a table that is unchanged stays so.
 	for name, t := range w.used {

@@ -25,7 +25,7 @@ const (
 // Connection is how to reach a database.
 type Connection struct {
 	URL        connect.Secret            `key:"connection.url" required:"true" doc:"A postgres:// or jdbc:postgresql:// URL."`
-	User       string                    `key:"connection.user" doc:"The role to log in as, in place of the URL's."`
+	User       string                    `key:"connection.user" alias:"connection.username" doc:"The role to log in as, in place of the URL's."`
 	Password   connect.Secret            `key:"connection.password" doc:"The role's password, in place of the URL's."`
 	Properties map[string]connect.Secret `key:"connection.<property>" doc:"A JDBC driver property, such as sslmode or currentSchema. The URL's own parameters win."`
 	Dialect    string                    `key:"dialect.name" oneof:"PostgreSqlDatabaseDialect" doc:"The JDBC connector's dialect. There is only one."`

@@ -29,6 +29,7 @@ const (
 	CodeWrongType       = "42804"
 	CodeNoTable         = "42P01"
 	CodeNoUniqueIndex   = "42P10"
+	CodeLimit           = "54000"
 )
 
 // A Condition is what a SQLSTATE means. Its text stands in for the server's,
@@ -70,10 +71,21 @@ var Conditions = map[string]Condition{
 	"2200H":      {connect.KindFatal, connect.ErrorUnknown, "a sequence has run out: widen or restart it"},
 	"28":         {connect.KindFatal, connect.ErrorAuth, "the login was refused: check connection.user and connection.password"},
 	"3F000":      {connect.KindFatal, connect.ErrorUnknown, "the schema does not exist: create it"},
+	"42704":      {connect.KindFatal, connect.ErrorUnknown, "a type or other object does not exist: create it, or its extension"},
 	"42501":      {connect.KindFatal, connect.ErrorAuth, "permission denied: grant the role what it lacks"},
 	"428C9":      {connect.KindFatal, connect.ErrorUnknown, "a GENERATED ALWAYS column cannot be updated: make it the key, or leave it out with fields.whitelist"},
 	CodeNoTable:  {connect.KindFatal, connect.ErrorUnknown, "a table does not exist"},
 	CodeNoColumn: {connect.KindFatal, connect.ErrorUnknown, "a column does not exist"},
+}
+
+// serverLimits are the limits that no row is to blame for. They share CodeLimit
+// with those on a row's size, and only the source file that raised them tells
+// them apart in every language.
+var serverLimits = map[string]string{
+	"varsup.c":    "the server is out of transaction ids: vacuum the database",
+	"multixact.c": "the server is out of multixact ids: vacuum the database",
+	"md.c":        "a table or index has reached its greatest size",
+	"async.c":     "the server's NOTIFY queue is full",
 }
 
 // ConditionOf is fatal for a code that it does not know.
@@ -112,6 +124,9 @@ func Classify(doing string, err error) error {
 	}
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
 		meaning := ConditionOf(pg.Code)
+		if pg.Code == CodeLimit && serverLimits[pg.File] != "" {
+			meaning = Condition{connect.KindTransient, connect.ErrorTransient, serverLimits[pg.File]}
+		}
 		if meaning.Kind == connect.KindBadRecord {
 			meaning.Kind = connect.KindFatal
 		}

@@ -1,0 +1,83 @@
+package postgres
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	debeziumSinkClass = "io.debezium.connector.jdbc.JdbcSinkConnector"
+	passthroughNaming = "io.debezium.sink.naming.PassthroughCollectionNamingStrategy"
+)
+
+// debeziumSinkKeys are the keys of Debezium's JDBC sink that are not just other
+// names for Confluent's, and those for reading Debezium's records.
+type debeziumSinkKeys struct {
+	Class string `key:"connector.class" scope:"runtime"`
+
+	Evolution  string   `key:"schema.evolution" oneof:"none,basic,validate-only" doc:"With basic, both auto.create and auto.evolve are on."`
+	QuoteNames *bool    `key:"quote.identifiers" doc:"Debezium's key for quote.sql.identifiers. Under Debezium's class it is false unless set."`
+	Truncate   *bool    `key:"truncate.enabled" doc:"Whether a truncate event empties its table, or is skipped. Unset, it is rejected, or skipped under Debezium's class."`
+	Include    []string `key:"field.include.list" doc:"The fields to write besides the key, each as field or topic:field. By default, all."`
+	Exclude    []string `key:"field.exclude.list" doc:"The fields to leave out, each as field or topic:field."`
+
+	TableNaming  string `key:"collection.naming.strategy" alias:"table.naming.strategy" oneof:"io.debezium.sink.naming.DefaultCollectionNamingStrategy,io.debezium.sink.naming.PassthroughCollectionNamingStrategy,io.debezium.connector.jdbc.naming.DefaultTableNamingStrategy" doc:"Under Debezium's class, whether a topic's dots become underscores, or with Passthrough part schema from table."`
+	ColumnNaming string `key:"column.naming.strategy" oneof:"io.debezium.sink.naming.DefaultColumnNamingStrategy,io.debezium.connector.jdbc.naming.DefaultColumnNamingStrategy" doc:"A column has its field's name. To rename one, use ReplaceField."`
+
+	Unwrap      bool        `key:"unwrap.envelopes" default:"true" doc:"Whether Debezium's change events are applied. With false they are stored as any other record."`
+	TimeMode    string      `key:"time.precision.mode" oneof:"adaptive,adaptive_time_microseconds,connect,microseconds,nanoseconds" doc:"The Debezium source's setting. It gives the unit of times and timestamps in records with no schema."`
+	Placeholder placeholder `key:"unavailable.value.placeholder" default:"__debezium_unavailable_value" empty:"keep" doc:"What the source sends for an unchanged TOAST value, as text or after hex:. Empty means that there is none."`
+	Unavailable string      `key:"unavailable.value.on.insert" default:"reject" oneof:"reject,omit" doc:"What a record with a placeholder does when it would make a new row: get rejected, or leave that column to its default."`
+
+	Pool         map[string]string         `key:"connection.pool.<setting>" inert:"true" doc:"Each task has one connection."`
+	Provider     string                    `key:"connection.provider" inert:"true" doc:"Each task has one connection."`
+	Restart      string                    `key:"connection.restart.on.errors" inert:"true" doc:"A lost connection is always made again."`
+	Hibernate    map[string]connect.Secret `key:"hibernate.<setting>" inert:"true" doc:"Hibernate is not used."`
+	FlushRetries string                    `key:"flush.max.retries" inert:"true" doc:"An outage is retried for as long as errors.retry.timeout allows, and a bad record never."`
+	FlushDelay   string                    `key:"flush.retry.delay.ms" inert:"true" doc:"errors.retry.delay.max.ms caps the wait between attempts."`
+	Reduction    string                    `key:"use.reduction.buffer" inert:"true" doc:"Every record is applied, in order."`
+	BatchMode    string                    `key:"keyed.message.batch.mode" inert:"true" doc:"Every record is applied, in order."`
+	SharedSink   string                    `key:"enable.sces" inert:"true" doc:"It chooses between two of Debezium's own implementations."`
+	Unnest       string                    `key:"dialect.postgres.unnest.insert.enabled" inert:"true" doc:"Rows always go in bulk where they can."`
+	PostGIS      string                    `key:"dialect.postgres.postgis.schema" inert:"true" doc:"PostGIS types are not mapped."`
+	SQLServer    string                    `key:"dialect.sqlserver.identity.insert" inert:"true" doc:"It is for SQL Server."`
+	StarRocks    string                    `key:"dialect.starrocks.catalog.name" inert:"true" doc:"It is for StarRocks."`
+	TableByName  string                    `key:"collection.table.format" inert:"true" doc:"Debezium does not read it either: use collection.name.format."`
+	CloudEvents  string                    `key:"cloud.events.schema.name.pattern" inert:"true" doc:"CloudEvents are not opened: take their data out with ExtractField."`
+}
+
+// asDebezium reports whether Debezium's defaults hold where they differ from Confluent's.
+func (k *debeziumSinkKeys) asDebezium() bool { return k.Class == debeziumSinkClass }
+
+func (k *debeziumSinkKeys) truncates() bool { return k.Truncate != nil && *k.Truncate }
+
+// resolved puts what Debezium's keys and class say into the keys that the sink reads.
+func (c sinkConfig) resolved() sinkConfig {
+	if c.Evolution == "basic" {
+		c.Create, c.Evolve = true, true
+	}
+	if c.asDebezium() {
+		c.Quote, c.NullDefault = "never", false
+	}
+	if c.QuoteNames != nil {
+		c.Quote = map[bool]string{true: "always", false: "never"}[*c.QuoteNames]
+	}
+	c.Include = slices.Concat(c.Include, c.Whitelist)
+	c.sourceFields = sourceFieldsIn(c.TableFormat)
+	return c
+}
+
+// keeps reports whether the lists of fields let one be written.
+func (c *sinkConfig) keeps(topic, field string) bool {
+	return len(c.Include)+len(c.Exclude) == 0 ||
+		!listsField(c.Exclude, topic, field) && (len(c.Include) == 0 || listsField(c.Include, topic, field))
+}
+
+func listsField(list []string, topic, field string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool {
+		before, after, scoped := strings.Cut(entry, ":")
+		return entry == field || scoped && strings.TrimSpace(before) == topic && strings.TrimSpace(after) == field
+	})
+}
