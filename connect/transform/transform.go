@@ -1,5 +1,5 @@
 // Package transform holds the built-in single-message transforms and predicates,
-// under Kafka Connect's names and keys. Each task opens its own and calls them
+// under their Java names and keys. Each task opens its own and calls them
 // from one goroutine, so they hold no locks.
 package transform
 
@@ -31,6 +31,7 @@ func All() []connect.Plugin {
 		onKeyOrValue("TimestampConverter", "Converts between text, Unix time, dates, times and timestamps.", openTimestampConverter),
 		onRecord("TimestampRouter", "Renames the topic after the record's timestamp.", openTimestampRouter),
 		onRecord("ValueToKey", "Makes the key from fields of the value.", openValueToKey),
+		extractNewRecordState(),
 		predicates(),
 	)
 }

@@ -26,7 +26,7 @@ type sample struct {
 	key, value   string
 	headers      []kgo.RecordHeader
 	timestamp    time.Time
-	transform    string // a spec, as parseSpec reads it, without the Java package
+	transform    string // a spec, as parseSpec reads it, without Kafka's Java package
 	writer       string // of the key and the value; the default writes JSON with schemas
 	headerWriter string
 	hashOrder    bool // Java writes the members of its objects in hash order
@@ -52,6 +52,10 @@ func (s *suite) compareRecords(t *testing.T) {
 	batches := converterBatches(newGenerator())
 	batches[0].samples = slices.Concat(batches[0].samples, transformSamples(newGenerator()), transformDifferences())
 	s.checkCoverage(t, batches)
+	s.compareBatches(t, batches)
+}
+
+func (s *suite) compareBatches(t *testing.T, batches []*batch) {
 	for i, b := range batches {
 		config := b.produce(t, fmt.Sprint("OWN-", i))
 		for _, w := range []*worker{s.java, s.ours} {
@@ -93,7 +97,10 @@ func (b *batch) produce(t *testing.T, name string) map[string]string {
 	addStep := func(transform, predicate string) {
 		name := fmt.Sprint("t", len(names))
 		names = append(names, name)
-		configure(config, "transforms."+name, ".type", transformPackage+transform+" predicate="+name)
+		if !strings.HasPrefix(transform, "io.") {
+			transform = transformPackage + transform
+		}
+		configure(config, "transforms."+name, ".type", transform+" predicate="+name)
 		configure(config, "predicates."+name, ".type", transformPackage+"predicates."+predicate)
 	}
 

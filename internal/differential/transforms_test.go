@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/transform"
 )
 
@@ -40,7 +41,9 @@ func (s *suite) checkCoverage(t *testing.T, batches []*batch) {
 			classes = append(classes, p.Class)
 		}
 	}
-	if got, want := len(transform.All()), len(classes); got != want {
+	// Debezium's has a test of its own.
+	ours := slices.DeleteFunc(transform.All(), func(p connect.Plugin) bool { return !strings.HasPrefix(p.Aliases[0], transformPackage) })
+	if got, want := len(ours), len(classes); got != want {
 		t.Errorf("connectd has %d transforms and predicates, and Java has %d: %v", got, want, classes)
 	}
 	for _, class := range classes {
