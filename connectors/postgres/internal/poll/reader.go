@@ -2,12 +2,14 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
@@ -73,7 +75,7 @@ func (r *reader) poll(ctx context.Context, conn *pgx.Conn, initial *time.Time, s
 			return fmt.Errorf("the stored offset of %s cannot be used: %w; correct or reset it", r.table, err)
 		}
 		if err := r.settle(ctx, conn, l); err != nil {
-			return pgsql.Classify("read "+r.table.String(), err)
+			return readError(r.table, err)
 		}
 		limit = r.limitOf(l, r.horizon.settled)
 		r.fellBack = !r.byTimestamp() && from.started && r.horizon.level != nowhere && r.horizon.level < from.done.incrementing
@@ -158,13 +160,22 @@ func (r *reader) scan(ctx context.Context, conn *pgx.Conn, l *layout, at positio
 		}
 	}
 	if _, err := result.Close(); err != nil || len(batch) == 0 {
-		return pgsql.Classify("read "+r.table.String(), err)
+		return readError(r.table, err)
 	}
 	if !st.hasTies || r.QuerySuffix == "" { // else a LIMIT may have cut the run short
 		at = at.pastRun()
 	}
 	placeLast()
 	return r.send(send, batch)
+}
+
+// readError does not take a refused write for a standby that may be promoted: polls are read-only by choice.
+func readError(t table, err error) error {
+	const readOnly = "25006"
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pg.Code == readOnly {
+		return pgsql.Fatalf(readOnly, "read %s: a poll may neither write nor lock rows", t)
+	}
+	return pgsql.Classify("read "+t.String(), err)
 }
 
 // fieldBytes is about what a field takes in memory beside its data.
