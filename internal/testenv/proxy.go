@@ -22,8 +22,14 @@ type Proxy struct {
 
 	mu      sync.Mutex
 	flowing chan struct{}      // closed unless frozen
+	route   *route             // shared by the connections since the last Strand
 	era     context.Context    // shared by the connections since the last cut
 	endEra  context.CancelFunc // closes them
+}
+
+// A route is the way that some connections take.
+type route struct {
+	reopened chan struct{} // nil unless stranded
 }
 
 // NewProxy starts a proxy to target, a host:port, that lasts until the test ends.
@@ -33,7 +39,7 @@ func NewProxy(tb testing.TB, target string) *Proxy {
 	if err != nil {
 		tb.Fatalf("start a proxy: %v", err)
 	}
-	p := &Proxy{Addr: listener.Addr().String(), target: target, flowing: make(chan struct{})}
+	p := &Proxy{Addr: listener.Addr().String(), target: target, flowing: make(chan struct{}), route: new(route)}
 	p.era, p.endEra = context.WithCancel(context.Background())
 	p.Thaw()
 
@@ -47,8 +53,8 @@ func NewProxy(tb testing.TB, target string) *Proxy {
 				}
 				return
 			}
-			era := p.currentEra()
-			serving.Go(func() { p.serve(era, client) })
+			era, way := p.current()
+			serving.Go(func() { p.serve(era, way, client) })
 		}
 	})
 	tb.Cleanup(func() {
@@ -101,29 +107,44 @@ func (p *Proxy) Cut() {
 	p.era, p.endEra = context.WithCancel(context.Background())
 }
 
-func (p *Proxy) currentEra() context.Context {
+// Strand freezes the open connections alone, as when a router forgets them,
+// while new ones work. release delivers what they held, late.
+func (p *Proxy) Strand() (release func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.era
+	reopened := make(chan struct{})
+	p.route.reopened, p.route = reopened, new(route)
+	return sync.OnceFunc(func() { close(reopened) })
+}
+
+func (p *Proxy) current() (context.Context, *route) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.era, p.route
 }
 
 // awaitFlow waits out a freeze, and reports whether the connection may go on.
-func (p *Proxy) awaitFlow(ctx context.Context) bool {
+func (p *Proxy) awaitFlow(ctx context.Context, way *route) bool {
 	p.mu.Lock()
-	flowing := p.flowing
+	gates := [...]chan struct{}{p.flowing, way.reopened}
 	p.mu.Unlock()
-	select {
-	case <-flowing:
-	case <-ctx.Done():
+	for _, gate := range gates {
+		if gate == nil {
+			continue
+		}
+		select {
+		case <-gate:
+		case <-ctx.Done():
+		}
 	}
 	return ctx.Err() == nil
 }
 
-func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
+func (p *Proxy) serve(era context.Context, way *route, client *net.TCPConn) {
 	ctx, drop := context.WithCancel(era)
 	defer drop()
 	defer client.Close()
-	if !p.awaitFlow(ctx) {
+	if !p.awaitFlow(ctx, way) {
 		return
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
@@ -133,8 +154,8 @@ func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
 	server := conn.(*net.TCPConn)
 
 	var directions sync.WaitGroup
-	directions.Go(func() { p.forward(ctx, server, client, drop) })
-	directions.Go(func() { p.forward(ctx, client, server, drop) })
+	directions.Go(func() { p.forward(ctx, way, server, client, drop) })
+	directions.Go(func() { p.forward(ctx, way, client, server, drop) })
 	context.AfterFunc(ctx, func() {
 		client.Close()
 		server.Close()
@@ -144,11 +165,11 @@ func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
 
 // forward copies one direction. It passes a clean end on as a half-close, and
 // drops the whole connection on any other.
-func (p *Proxy) forward(ctx context.Context, to, from *net.TCPConn, drop func()) {
+func (p *Proxy) forward(ctx context.Context, way *route, to, from *net.TCPConn, drop func()) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
-		if !p.awaitFlow(ctx) {
+		if !p.awaitFlow(ctx, way) {
 			return
 		}
 		if errors.Is(err, io.EOF) && to.CloseWrite() == nil {

@@ -107,3 +107,19 @@ func TestProxyPassesOnAHalfClose(t *testing.T) {
 func TestBlackHole(t *testing.T) {
 	expectSilence(t, dial(t, BlackHole(t)))
 }
+
+func TestProxyStrandsOldConnectionsAndServesNewOnes(t *testing.T) {
+	proxy := NewProxy(t, echoServer(t))
+	old := dial(t, proxy.Addr)
+	send(t, old)
+	must(t, receive(old, patience))
+
+	release := proxy.Strand()
+	expectSilence(t, old)
+	fresh := dial(t, proxy.Addr)
+	send(t, fresh)
+	must(t, receive(fresh, patience))
+
+	release()
+	must(t, receive(old, patience))
+}

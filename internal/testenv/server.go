@@ -16,7 +16,7 @@ var packageDir, _ = os.Getwd()
 // A Server is a real server that belongs to one test, which may halt it. It is
 // removed, with its data, when the test ends.
 type Server struct {
-	// Addr is the superuser's URL for PostgreSQL, and host:port for Kafka.
+	// Addr is the superuser's URL for PostgreSQL, and host:port for the others.
 	Addr string
 
 	tb     testing.TB
@@ -38,6 +38,36 @@ func StartPostgres(tb testing.TB) *Server {
 func StartKafka(tb testing.TB) *Server {
 	tb.Helper()
 	s := startServer(tb, "kafka")
+	s.Addr = loopback(s.port)
+	return s
+}
+
+// StartProxiedKafka starts a private broker with further listeners, each of
+// which can be reached only through its proxy. settings has one key=value a line.
+func StartProxiedKafka(tb testing.TB, listeners int, settings string) (*Server, []*Proxy) {
+	tb.Helper()
+	port := FreePort(tb)
+	advertised := "PLAINTEXT://" + loopback(port)
+	bound, protocols := advertised+",CONTROLLER://"+loopback(port+1), "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	var proxies []*Proxy
+	for i := range listeners {
+		behind := loopback(FreePort(tb))
+		proxies = append(proxies, NewProxy(tb, behind))
+		bound += fmt.Sprintf(",PROXIED%d://%s", i, behind)
+		advertised += fmt.Sprintf(",PROXIED%d://%s", i, proxies[i].Addr)
+		protocols += fmt.Sprintf(",PROXIED%d:PLAINTEXT", i)
+	}
+	s := startServerAt(tb, "kafka", port, fmt.Sprintf(
+		"CONNECTD_KAFKA_SETTINGS=listeners=%s\nadvertised.listeners=%s\nlistener.security.protocol.map=%s\n%s", bound, advertised, protocols, settings))
+	s.Addr = loopback(port)
+	return s, proxies
+}
+
+// StartJavaConnect starts a worker of Apache Kafka Connect, with the variables
+// of scripts/java-connect as NAME=value.
+func StartJavaConnect(tb testing.TB, env ...string) *Server {
+	tb.Helper()
+	s := startServerAt(tb, "java-connect", FreePort(tb), env...)
 	s.Addr = loopback(s.port)
 	return s
 }

@@ -1,0 +1,92 @@
+package chaos
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/connectd-io/connectd/connect/worker"
+	"github.com/connectd-io/connectd/connectors/file"
+	"github.com/connectd-io/connectd/connectors/kafka"
+	"github.com/connectd-io/connectd/connectors/postgres"
+)
+
+var (
+	seed     = flag.Uint64("seed", 1, "chooses the schedule")
+	duration = flag.Duration("duration", 35*time.Second, "how long faults strike, not counting the calms between rounds")
+	engine   = flag.String("engine", "connectd", "the workers: connectd or java")
+	keepLogs = flag.Bool("keep", false, "keep the logs of a run that passes too")
+)
+
+// workerVariable makes the test binary connectd, with the race detector if the test has it.
+const workerVariable = "CONNECTD_CHAOS_WORKER"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(workerVariable) != "" {
+		go exitWithTheTest()
+		worker.Main(file.Source(), kafka.Sink(), postgres.Sink())
+		return
+	}
+	m.Run()
+}
+
+func TestChaos(t *testing.T) {
+	if *engine != "connectd" && *engine != "java" || *duration <= 0 {
+		t.Fatal("-engine must be connectd or java, and -duration positive")
+	}
+	rounds := schedule(*seed, *duration)
+	l := newLab(t, *engine == "java")
+	l.say("seed %d, %s of faults against %s; logs in %s", *seed, *duration, *engine, l.logs)
+	l.feed()
+	stopFeeding := l.every(feedInterval, l.feed)
+	l.every(time.Second, l.watch)
+	l.calm("the start")
+
+	var growth *growth
+	if !l.java {
+		l.replayAll() // so that the baseline has what a first replay starts for good
+		growth = l.baseline()
+	}
+	for i, round := range rounds {
+		l.play(round)
+		if !l.calm(fmt.Sprint("round ", i+1)) {
+			break
+		}
+		growth.sample()
+	}
+
+	stopFeeding()
+	if l.drain() && !l.java {
+		l.replayAll()
+		growth.judge()
+	}
+	l.awaitTransactions()
+	for _, f := range l.flows {
+		summary, faults := f.audit()
+		l.say("audit of %s: %s", f.name, summary)
+		if faults != "" {
+			l.find("%s: %s", f.name, faults)
+		}
+	}
+}
+
+// play returns once every fault of the round has struck and been healed.
+func (l *lab) play(round []fault) {
+	start := time.Now()
+	var striking sync.WaitGroup
+	for _, f := range round {
+		time.Sleep(time.Until(start.Add(f.at)))
+		striking.Go(func() {
+			// Faults overlap, but those of one victim take turns.
+			turn, _ := l.turns.LoadOrStore(f.victim(), new(sync.Mutex))
+			turn.(*sync.Mutex).Lock()
+			defer turn.(*sync.Mutex).Unlock()
+			l.say("%s", f)
+			f.kind.strike(l, f)
+		})
+	}
+	striking.Wait()
+}
