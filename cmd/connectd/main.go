@@ -21,6 +21,7 @@ func connectors() []connect.Plugin {
 		kafka.Sink(),
 		nessie.Sink(),
 		postgres.Sink(),
+		postgres.Source(),
 		salesforce.Source(),
 		salesforce.Sink(),
 		salesforce.PlatformEventSink(),

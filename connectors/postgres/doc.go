@@ -1,9 +1,11 @@
-// Package postgres writes Kafka records to PostgreSQL tables.
+// Package postgres writes Kafka records to PostgreSQL tables, and reads tables into Kafka.
 //
-// A batch is one transaction. Its result equals applying the records one at a
-// time, in order, with constraints immediate, where an upsert is an UPDATE of
+// A sink's batch is one transaction. Its result equals applying the records one
+// at a time, in order, with constraints immediate, where an upsert is an UPDATE of
 // the fields present, else an INSERT. A row that the server refuses is rejected
 // alone. Under exactly-once, offsets commit with the rows, in connectd_offsets.
+// The runtime calls a sink from one goroutine, so it holds no locks.
 //
-// The runtime calls each task from one goroutine, so tasks hold no locks.
+// The source captures changes from the log, with Debezium's events and offsets.
+// When the key mode is set it polls instead, as Confluent's JDBC source does.
 package postgres

@@ -1,0 +1,207 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+)
+
+const minVersion = 12
+
+// Check returns what the server has against a valid config. It changes nothing.
+func (c Config) Check(ctx context.Context, shared Shared) []connect.Problem {
+	s, _ := newSettings(c, shared)
+	conn, err := dial(ctx, s.Connection, defaultTiming.answer)
+	if err != nil {
+		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
+	}
+	defer pgsql.HangUp(conn)
+	k := checker{settings: s, conn: conn}
+	if err := k.check(ctx); err != nil {
+		k.refuse("connection.url", "%v", err)
+	}
+	return k.problems
+}
+
+type checker struct {
+	*settings
+	conn     *pgx.Conn
+	problems []connect.Problem
+}
+
+func (k *checker) refuse(key, format string, args ...any) {
+	k.problems = append(k.problems, connect.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
+}
+
+func warning(key, format string, args ...any) connect.Problem {
+	return connect.Problem{Key: key, Message: fmt.Sprintf(format, args...), Warning: true}
+}
+
+func (k *checker) check(ctx context.Context) error {
+	if version := majorVersion(k.conn); version < minVersion {
+		return fmt.Errorf("the server is PostgreSQL %d, and change capture needs %d or later", version, minVersion)
+	}
+	p, err := readPublication(ctx, k.conn, k.Publication)
+	if err != nil {
+		return err
+	}
+	if k.streams() {
+		if err := k.checkSlot(ctx); err != nil {
+			return err
+		}
+		if p, err = k.checkPublication(ctx, p); err != nil {
+			return err
+		}
+		k.problems = append(k.problems, k.publicationWarnings(p)...)
+	}
+	var unreadable []listed
+	for _, t := range k.captured(p) {
+		if !t.readable && k.SnapshotMode != "no_data" && k.filter.snapshots.admits(t.String()) {
+			unreadable = append(unreadable, t)
+		}
+		r, generated, err := readPublished(ctx, k.conn, t)
+		if err != nil {
+			return err
+		}
+		for _, name := range generated {
+			if name = t.String() + "." + name; k.filter.columns.admits(name) {
+				k.problems = append(k.problems, warning("column.exclude.list", "%s is left out, since PostgreSQL does not publish generated columns", name))
+			}
+		}
+		for _, concern := range k.newTable(r).concerns {
+			k.problems = append(k.problems, warning("table.include.list", "%s", concern))
+		}
+	}
+	if len(unreadable) > 0 {
+		k.refuse("table.include.list", "the snapshot cannot read all of %s: grant the role USAGE on the schema and SELECT, and BYPASSRLS where row security applies", nameSome(unreadable))
+	}
+	return nil
+}
+
+func (k *checker) checkSlot(ctx context.Context) error {
+	v, err := readServer(ctx, k.conn, k.Slot)
+	if err != nil {
+		return err
+	}
+	var free int
+	const query = `SELECT current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots`
+	if err := k.conn.QueryRow(ctx, query).Scan(&free); err != nil {
+		return classify("count the slots", err)
+	}
+	switch err := v.unfit(k.Slot); {
+	case err != nil:
+		k.refuse("slot.name", "%v", err)
+	case !v.hasSlot && free <= 0:
+		k.refuse("slot.name", "the server has no free replication slot; raise max_replication_slots, or drop one")
+	case v.invalid:
+		k.problems = append(k.problems, warning("slot.name", "the server has invalidated the slot %q, so only a new snapshot can go on", k.Slot))
+	case v.holder != 0:
+		k.problems = append(k.problems, warning("slot.name", "the slot %q is in use; unless that is by this connector, choose another name", k.Slot))
+	}
+	// Hosted servers grant replication in ways of their own, so only trying tells.
+	conn, err := dial(ctx, k.Connection, defaultTiming.answer, forReplication)
+	if err != nil {
+		k.refuse("connection.url", "cannot connect for replication, which needs ALTER ROLE ... REPLICATION and a free WAL sender: %v", err)
+	} else {
+		pgsql.HangUp(conn)
+	}
+	return nil
+}
+
+// checkPublication returns p as it will be once a task has started.
+func (k *checker) checkPublication(ctx context.Context, p publication) (publication, error) {
+	const key = "publication.autocreate.mode"
+	statements, refusal := k.publicationChanges(p)
+	if refusal != nil {
+		k.refuse(key, "%v", refusal)
+	}
+	if len(statements) == 0 {
+		return p, nil
+	}
+	var superuser, mayChange bool
+	const query = `SELECT current_setting('is_superuser')::bool, coalesce(
+		(SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE pubname = $1), has_database_privilege(current_database(), 'CREATE'))`
+	if err := k.conn.QueryRow(ctx, query, k.Publication).Scan(&superuser, &mayChange); err != nil {
+		return p, classify("read the role's rights", err)
+	}
+	if !p.exists {
+		p.exists, p.allTables, p.viaRoot = true, k.PublicationMode == "all_tables", k.ViaRoot
+	}
+	members := map[uint32]bool{}
+	var unowned []listed
+	for _, t := range p.tables {
+		members[t.oid] = k.PublicationMode == "filtered" && k.wanted(t)
+		if members[t.oid] && !t.member && !t.owned {
+			unowned = append(unowned, t)
+		}
+	}
+	for i, t := range p.tables {
+		p.tables[i].published = t.logged && (t.whole(p.viaRoot) && (p.allTables || members[t.oid] || members[t.root]) ||
+			members[t.oid] && !members[t.root] && !t.partitioned)
+	}
+	const otherwise = "; or have an administrator make the publication, and set this key to disabled"
+	switch {
+	case !mayChange:
+		k.refuse(key, "the role needs CREATE on the database to make the publication %q, and must own it to change it"+otherwise, k.Publication)
+	case p.allTables && !superuser: // a hosted server's administrator may, without being one
+		k.problems = append(k.problems, warning(key, "a publication FOR ALL TABLES needs a superuser; choose filtered"+otherwise))
+	case len(unowned) > 0:
+		k.refuse(key, "to publish %s the role must own them"+otherwise, nameSome(unowned))
+	}
+	return p, nil
+}
+
+func (s *settings) publicationWarnings(p publication) (problems []connect.Problem) {
+	if !p.exists {
+		return nil
+	}
+	published, captured := map[uint32]bool{}, map[uint32]bool{}
+	for _, t := range p.tables {
+		published[t.oid] = t.published
+	}
+	for _, t := range s.captured(p) {
+		captured[t.oid], captured[t.root] = true, true
+	}
+	var unidentified, missed []listed
+	for _, t := range p.tables {
+		viaRoot := published[t.root] && t.root != t.oid
+		if (t.published || viaRoot) && !t.partitioned && !t.identified {
+			unidentified = append(unidentified, t)
+		}
+		if s.filter.captures(t.tableName) && !captured[t.oid] && (!captured[t.root] || !viaRoot && !t.partitioned) {
+			missed = append(missed, t)
+		}
+	}
+	add := func(when bool, key, format string, args ...any) {
+		if when {
+			problems = append(problems, warning(key, format, args...))
+		}
+	}
+	add(len(unidentified) > 0 && !(slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")), "publication.name",
+		"PostgreSQL refuses the application's UPDATE and DELETE on a published table with no replica identity: %s. Add a primary key, set REPLICA IDENTITY FULL, or publish fewer tables",
+		nameSome(unidentified))
+	add(len(missed) > 0, "table.include.list", "nothing is captured of %s, which the publication %q does not send under that name. "+
+		"A partitioned table goes by its partitions' names unless publish.via.partition.root is true, and an unlogged one is never sent", nameSome(missed), s.Publication)
+	add(len(captured) == 0 && len(missed) == 0, "table.include.list", "no table is captured yet; patterns must match the whole of schema.table")
+	add(len(p.omitted) > 0, "publication.name", "the publication %q does not publish %s", s.Publication, strings.Join(p.omitted, " or "))
+	add(s.ViaRoot && !p.viaRoot, "publish.via.partition.root", "has no effect on a publication that exists; run ALTER PUBLICATION ... SET (publish_via_partition_root = true)")
+	return problems
+}
+
+func nameSome(tables []listed) string {
+	const most = 10
+	var names []string
+	for _, t := range tables[:min(most, len(tables))] {
+		names = append(names, t.String())
+	}
+	if len(tables) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(tables)-most))
+	}
+	return strings.Join(names, ", ")
+}

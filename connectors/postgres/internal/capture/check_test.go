@@ -1,0 +1,73 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func describeProblems(problems []connect.Problem) string {
+	var text strings.Builder
+	for _, p := range problems {
+		fmt.Fprintln(&text, map[bool]string{true: "warning", false: "error"}[p.Warning], p)
+	}
+	return text.String()
+}
+
+func (r *rig) check() string {
+	return describeProblems(r.plugin().Check(context.Background(), r.props))
+}
+
+func checkTellsOfRightsAndIdentities(t *testing.T, server string) {
+	r := newRig(t, server, oneTable+`CREATE TABLE log (v text); CREATE TABLE sums (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);
+		CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT`,
+		"table.include.list=public.(t|sums|parted)")
+	wantWords(t, r.check(), "no replica identity: public.log.", "public.sums.twice is left out", "nothing is captured of public.parted,")
+	r.set("publication.autocreate.mode=filtered", "table.include.list=public.(t|parted)", "publish.via.partition.root=true")
+	wantLines(t, []string{r.check(), r.ofSlot("slot_name"), r.query("SELECT count(*) FROM pg_publication")}, []string{"", "", "0"})
+
+	r.exec("CREATE ROLE " + r.slot + " LOGIN PASSWORD 'secret'")
+	r.set("connection.user="+r.slot, "connection.password=secret", "table.include.list=public.t")
+	wantWords(t, r.check(), "error connection.url: cannot connect for replication", "needs CREATE on the database", "the snapshot cannot read all of public.t")
+	r.exec("ALTER ROLE "+r.slot+" REPLICATION", "GRANT CREATE ON DATABASE "+r.slot+" TO "+r.slot, "GRANT SELECT (id) ON t TO "+r.slot)
+	wantWords(t, r.check(), "to publish public.t the role must own them")
+
+	// The least rights are enough, and row security is no reason to miss a row.
+	r.exec("CREATE PUBLICATION dbz_publication FOR TABLE t", "INSERT INTO t VALUES (1)", "ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+	r.set("publish.via.partition.root=false", "column.exclude.list=public.t.v")
+	wantWords(t, r.check(), "BYPASSRLS")
+	_, err := r.tryStart()
+	wantWords(t, fmt.Sprint(err), "row-level security")
+	r.exec("ALTER TABLE t DISABLE ROW LEVEL SECURITY")
+	wantLines(t, []string{r.check()}, []string{""})
+	r.start().want("t r {id:1} null {id:1}")
+}
+
+func TestConfigProblems(t *testing.T) {
+	base := map[string]string{"connection.url": "postgres://127.0.0.1/db", "topic.prefix": "db"}
+	for setting, want := range map[string]string{
+		"plugin.name=PGOUTPUT":                      "",
+		"plugin.name=decoderbufs":                   "error plugin.name: must be pgoutput",
+		"topic.prefix=":                             "error topic.prefix: is required",
+		"slot.name=My-Slot":                         "error slot.name: must be at most 63 lower-case",
+		"slot.drop.on.stop=true":                    "error slot.drop.on.stop: is not supported",
+		"provide.transaction.metadata=false":        "",
+		"column.mask.with.5.chars=public.t.v":       "error column.mask.with.5.chars: is not supported",
+		"column.truncate.to.5.chars=public.t.v":     "error column.truncate.to.5.chars: is not supported",
+		"table.include.list=a,(":                    "error table.include.list: pattern 2",
+		"message.key.columns=public.t":              "error message.key.columns: must look like",
+		"unavailable.value.placeholder=hex:0":       "error unavailable.value.placeholder: must be pairs",
+		"time.precision.mode=structured":            "error time.precision.mode: must be one of",
+		"signal.data.collection=public.dbz_signals": "warning signal.data.collection: has no effect",
+	} {
+		r := &rig{props: maps.Clone(base)}
+		r.set(setting)
+		if got := describeProblems(r.plugin().Validate(r.props)); !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("%s: problems = %q, want %q", setting, got, want)
+		}
+	}
+}

@@ -1,0 +1,155 @@
+package capture
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+)
+
+// Shared holds the keys that polling has too.
+type Shared struct {
+	Connection       pgsql.Connection
+	TopicPrefix      string
+	Include, Exclude []string // table.include.list and table.exclude.list
+}
+
+// Config holds the keys of change capture alone.
+type Config struct {
+	Decoder            string `key:"plugin.name" default:"pgoutput" doc:"The decoding plugin. Only pgoutput is spoken, where Debezium's default is decoderbufs."`
+	Slot               string `key:"slot.name" default:"debezium" doc:"The replication slot, which is created if it is missing. Each connector needs its own."`
+	Publication        string `key:"publication.name" default:"dbz_publication" doc:"The publication whose tables are captured."`
+	PublicationMode    string `key:"publication.autocreate.mode" default:"all_tables" oneof:"all_tables,filtered,no_tables,disabled" doc:"What a missing publication is created with. filtered also matches an existing one to the filters at each start."`
+	ViaRoot            bool   `key:"publish.via.partition.root" default:"false" doc:"Whether a publication that is created sends a partition's changes as its root table's."`
+	OffsetMismatch     string `key:"offset.mismatch.strategy" default:"no_validation" oneof:"no_validation,trust_offset,trust_slot,trust_greater_lsn" doc:"What a slot that is ahead of the offset does. no_validation stops the task unless Debezium wrote the offset; trust_offset always stops it; the other two skip to the slot."`
+	FlushMode          string `key:"lsn.flush.mode" default:"connector" oneof:"connector,connector_and_driver,manual" doc:"manual never confirms the slot. The other two confirm what Kafka holds."`
+	FlushSource        bool   `key:"flush.lsn.source" default:"true" doc:"false is lsn.flush.mode=manual."`
+	SnapshotMode       string `key:"snapshot.mode" default:"initial" oneof:"initial,initial_only,always,when_needed,no_data,never" doc:"When the tables' rows are read. never is no_data."`
+	ChangeBatchRecords int    `key:"max.batch.size" default:"2048" min:"1" max:"100000" doc:"The most changes in one poll. A poll also ends at about 4 MiB."`
+
+	IncludeSchemas []string `key:"schema.include.list" doc:"Patterns of the schemas to capture."`
+	ExcludeSchemas []string `key:"schema.exclude.list" doc:"Patterns of the schemas to leave out."`
+	IncludeColumns []string `key:"column.include.list" doc:"Patterns of the schema.table.column names to put in values."`
+	ExcludeColumns []string `key:"column.exclude.list" doc:"Patterns of the schema.table.column names to leave out of values."`
+	SnapshotTables []string `key:"snapshot.include.collection.list" doc:"Patterns of the captured tables that a snapshot reads. Unset, it reads all."`
+	MessageKeys    string   `key:"message.key.columns" doc:"Key columns in place of the primary key, as schema.table:column,column;... Each name is a pattern."`
+
+	SkippedOperations []string      `key:"skipped.operations" default:"t" oneof:"c,u,d,t,none" doc:"The operations that make no event: create, update, delete, truncate."`
+	Tombstones        bool          `key:"tombstones.on.delete" default:"true" doc:"Whether a tombstone follows each delete."`
+	SkipUnchanged     bool          `key:"skip.messages.without.change" default:"false" doc:"Whether to drop an update that changes no captured column. It needs REPLICA IDENTITY FULL."`
+	Heartbeat         time.Duration `key:"heartbeat.interval.ms" default:"0" min:"0" doc:"How often to send a heartbeat record; 0 sends none. The slot advances without them."`
+	HeartbeatPrefix   string        `key:"topic.heartbeat.prefix" alias:"heartbeat.topics.prefix" default:"__debezium-heartbeat" doc:"Heartbeats go to this, a dot and topic.prefix."`
+	TopicDelimiter    string        `key:"topic.delimiter" default:"." doc:"What joins the prefix, the schema and the table in a topic's name."`
+	SchemaNames       string        `key:"schema.name.adjustment.mode" default:"none" oneof:"none,avro,avro_unicode" doc:"How a schema's name is made legal for Avro."`
+	FieldNames        string        `key:"field.name.adjustment.mode" default:"none" oneof:"none,avro,avro_unicode" doc:"How a column's name is made legal for Avro."`
+
+	DecimalMode  string `key:"decimal.handling.mode" default:"precise" oneof:"precise,double,string" doc:"How numeric and money are sent."`
+	MoneyScale   int    `key:"money.fraction.digits" default:"2" min:"0" max:"10" doc:"The decimal places of money under the server's lc_monetary."`
+	TimeMode     string `key:"time.precision.mode" default:"adaptive" oneof:"adaptive,adaptive_time_microseconds,connect,isostring,microseconds,nanoseconds" doc:"How date, time and timestamp are sent."`
+	IntervalMode string `key:"interval.handling.mode" default:"numeric" oneof:"numeric,string" doc:"How interval is sent."`
+	BinaryMode   string `key:"binary.handling.mode" default:"bytes" oneof:"bytes,base64,base64-url-safe,hex" doc:"How bytea is sent."`
+	HstoreMode   string `key:"hstore.handling.mode" default:"json" oneof:"json,map" doc:"How hstore is sent."`
+	UnknownTypes *bool  `key:"include.unknown.datatypes" doc:"How a column of a type with no mapping is sent: unset as a string, true as bytes, and false not at all, with a warning."`
+	Placeholder  string `key:"unavailable.value.placeholder" default:"__debezium_unavailable_value" doc:"What stands for a TOASTed value that an update left unchanged. After hex: it is bytes in hexadecimal."`
+
+	refusedKeys
+	inertKeys
+}
+
+// refusedKeys would change what is sent, so to ignore one would be wrong.
+type refusedKeys struct {
+	DropSlot          bool                      `key:"slot.drop.on.stop" default:"false" doc:"Only false: a task also stops for a restart or a rebalance, which would lose changes."`
+	FailoverSlot      bool                      `key:"slot.failover" default:"false" doc:"Only false. For a failover slot, create it before the connector."`
+	Transactions      bool                      `key:"provide.transaction.metadata" default:"false" doc:"Only false."`
+	NamingStrategy    string                    `key:"topic.naming.strategy" oneof:"io.debezium.schema.SchemaTopicNamingStrategy" doc:"Only Debezium's default. RegexRouter renames topics."`
+	StreamParams      string                    `key:"slot.stream.params" doc:"Refused."`
+	AutoIdentity      string                    `key:"replica.identity.autoset.values" doc:"Refused: run ALTER TABLE ... REPLICA IDENTITY."`
+	SnapshotOverrides string                    `key:"snapshot.select.statement.overrides" doc:"Refused: give the publication a row filter, which the snapshot follows."`
+	Converters        string                    `key:"converters" doc:"Refused: Java classes are not loaded."`
+	PostProcessors    string                    `key:"post.processors" doc:"Refused: Java classes are not loaded."`
+	Masks             map[string]connect.Secret `key:"column.mask.<rule>" doc:"Refused: use column.exclude.list."`
+	Truncations       map[string]string         `key:"column.truncate.<rule>" doc:"Refused: use column.exclude.list."`
+}
+
+func (k refusedKeys) problems() (problems []connect.Problem) {
+	refuse := func(isSet bool, key, fix string) {
+		if isSet {
+			problems = append(problems, connect.Problem{Key: key, Message: "is not supported: " + fix})
+		}
+	}
+	refuse(k.DropSlot, "slot.drop.on.stop", "a task also stops for a restart or a rebalance, which would lose changes; drop the slot when you delete the connector")
+	refuse(k.FailoverSlot, "slot.failover", "create the slot yourself with failover on, and remove this key")
+	refuse(k.Transactions, "provide.transaction.metadata", "remove it; source.txId names an event's transaction")
+	refuse(k.StreamParams != "", "slot.stream.params", "remove it; source.origin names a change's origin")
+	refuse(k.AutoIdentity != "", "replica.identity.autoset.values", "run ALTER TABLE ... REPLICA IDENTITY yourself")
+	refuse(k.SnapshotOverrides != "", "snapshot.select.statement.overrides", "give the publication a row filter, which the snapshot follows")
+	refuse(k.Converters != "", "converters", "Java classes are not loaded")
+	refuse(k.PostProcessors != "", "post.processors", "Java classes are not loaded; REPLICA IDENTITY FULL supplies unchanged TOAST values")
+	for _, rule := range slices.Sorted(maps.Keys(k.Masks)) {
+		refuse(k.Masks[rule] != "", "column.mask."+rule, "leave the columns out with column.exclude.list")
+	}
+	for _, rule := range slices.Sorted(maps.Keys(k.Truncations)) {
+		refuse(k.Truncations[rule] != "", "column.truncate."+rule, "leave the columns out with column.exclude.list")
+	}
+	return problems
+}
+
+var (
+	slotName  = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
+	topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+)
+
+// Problems returns what is wrong with the keys, without calling the server.
+func (c Config) Problems(shared Shared) []connect.Problem {
+	_, problems := newSettings(c, shared)
+	return problems
+}
+
+// settings is a config made ready for use.
+type settings struct {
+	Config
+	Shared
+	filter      filter
+	placeholder string
+}
+
+func newSettings(c Config, shared Shared) (*settings, []connect.Problem) {
+	s := &settings{Config: c, Shared: shared}
+	var problems []connect.Problem
+	s.filter, problems = newFilter(c, shared)
+	require := func(ok bool, key, message string) {
+		if !ok {
+			problems = append(problems, connect.Problem{Key: key, Message: message})
+		}
+	}
+	const topicLetters = "letters, digits, dots, hyphens and underscores"
+	require(topicName.MatchString(shared.TopicPrefix), "topic.prefix", "is required for change capture, and may hold only "+topicLetters)
+	require(topicName.MatchString(c.TopicDelimiter), "topic.delimiter", "may hold only "+topicLetters)
+	require(topicName.MatchString(c.HeartbeatPrefix), "topic.heartbeat.prefix", "may hold only "+topicLetters)
+	require(slotName.MatchString(c.Slot), "slot.name", "must be at most 63 lower-case letters, digits and underscores")
+	require(len(c.Publication) <= pgsql.MaxNameBytes, "publication.name", "must be at most 63 bytes")
+	require(strings.EqualFold(c.Decoder, "pgoutput"), "plugin.name", "must be pgoutput. A slot of another plugin cannot be read: give slot.name a new name too")
+
+	var isHex bool
+	if s.placeholder, isHex = strings.CutPrefix(c.Placeholder, "hex:"); isHex {
+		data, ok := decodeHex(s.placeholder)
+		require(ok && len(data) > 0, "unavailable.value.placeholder", "must be pairs of hexadecimal digits after hex:")
+		s.placeholder = string(data)
+	}
+	s.SnapshotMode = cmp.Or(map[string]string{"never": "no_data"}[c.SnapshotMode], c.SnapshotMode)
+	return s, append(problems, c.refusedKeys.problems()...)
+}
+
+func (s *settings) streams() bool { return s.SnapshotMode != "initial_only" }
+
+func (s *settings) skips(op string) bool { return slices.Contains(s.SkippedOperations, op) }
+
+// snapshotsAfterGap reports whether a new snapshot makes up for lost changes.
+func (s *settings) snapshotsAfterGap() bool {
+	return s.SnapshotMode == "when_needed" || s.SnapshotMode == "always"
+}

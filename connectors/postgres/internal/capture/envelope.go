@@ -1,0 +1,147 @@
+package capture
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func required(t connect.Type) *connect.Schema { return &connect.Schema{Type: t} }
+func optional(t connect.Type) *connect.Schema { return &connect.Schema{Type: t, Optional: true} }
+
+var sourceSchema = &connect.Schema{Type: connect.TypeStruct, Name: "io.debezium.connector.postgresql.Source", Version: 1, Fields: []connect.SchemaField{
+	{Name: "version", Schema: required(connect.TypeString)},
+	{Name: "connector", Schema: required(connect.TypeString)},
+	{Name: "name", Schema: required(connect.TypeString)},
+	{Name: "ts_ms", Schema: required(connect.TypeInt64)},
+	{Name: "snapshot", Schema: &connect.Schema{
+		Type: connect.TypeString, Optional: true, Name: "io.debezium.data.Enum", Version: 1, Default: connect.String("false"),
+		Parameters: parameter("allowed", "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"),
+	}},
+	{Name: "db", Schema: required(connect.TypeString)},
+	{Name: "sequence", Schema: optional(connect.TypeString)},
+	{Name: "ts_us", Schema: optional(connect.TypeInt64)},
+	{Name: "ts_ns", Schema: optional(connect.TypeInt64)},
+	{Name: "schema", Schema: required(connect.TypeString)},
+	{Name: "table", Schema: required(connect.TypeString)},
+	{Name: "txId", Schema: optional(connect.TypeInt64)},
+	{Name: "lsn", Schema: optional(connect.TypeInt64)},
+	{Name: "xmin", Schema: optional(connect.TypeInt64)},
+	{Name: "origin", Schema: optional(connect.TypeString)},
+	{Name: "origin_lsn", Schema: optional(connect.TypeInt64)},
+}}
+
+var transactionSchema = &connect.Schema{Type: connect.TypeStruct, Optional: true, Name: "event.block", Version: 1, Fields: []connect.SchemaField{
+	{Name: "id", Schema: required(connect.TypeString)},
+	{Name: "total_order", Schema: required(connect.TypeInt64)},
+	{Name: "data_collection_order", Schema: required(connect.TypeInt64)},
+}}
+
+func envelopeSchema(name string, row *connect.Schema) *connect.Schema {
+	return &connect.Schema{Type: connect.TypeStruct, Name: name, Version: 2, Fields: []connect.SchemaField{
+		{Name: "before", Schema: row},
+		{Name: "after", Schema: row},
+		{Name: "source", Schema: sourceSchema},
+		{Name: "transaction", Schema: transactionSchema},
+		{Name: "op", Schema: required(connect.TypeString)},
+		{Name: "ts_ms", Schema: optional(connect.TypeInt64)},
+		{Name: "ts_us", Schema: optional(connect.TypeInt64)},
+		{Name: "ts_ns", Schema: optional(connect.TypeInt64)},
+	}}
+}
+
+// envelope makes an event's value. op says which of the rows it has, except an update's before.
+func (t *table) envelope(op string, before, after []cell, source connect.Value) connect.Value {
+	hasBefore, hasAfter := op == "d" || len(before) > 0, op != "d" && op != "t"
+	rows := make([][]cell, 0, 2)
+	if hasBefore {
+		rows = append(rows, before)
+	}
+	if hasAfter {
+		rows = append(rows, after)
+	}
+	const own = 8
+	width := len(t.value.columns)
+	fields := make([]connect.Field, own+len(rows)*width)
+	l := t.value.read(fields[own:], t.onText, rows...)
+
+	now := time.Now().UnixNano()
+	*(*[own]connect.Field)(fields) = [own]connect.Field{
+		{Name: "before"},
+		{Name: "after"},
+		{Name: "source", Value: source},
+		{Name: "transaction"},
+		{Name: "op", Value: connect.String(op)},
+		{Name: "ts_ms", Value: connect.Int64(now / 1e6)},
+		{Name: "ts_us", Value: connect.Int64(now / 1e3)},
+		{Name: "ts_ns", Value: connect.Int64(now)},
+	}
+	if hasBefore {
+		fields[0].Value = connect.Struct(fields[own : own+width]...)
+	}
+	if hasAfter {
+		fields[1].Value = connect.Struct(fields[len(fields)-width:]...)
+	}
+	return connect.Struct(fields[:own]...).WithSchema(l.schema)
+}
+
+// An origin is where in the database's history an event comes from. Zero means unknown.
+type origin struct {
+	xid             uint32
+	lsn, lastCommit pglogrepl.LSN
+	micros          int64
+	node            string // the replication origin, for a change that was itself replicated
+	nodeLSN         pglogrepl.LSN
+}
+
+func (s *source) sourceBlock(t *table, o origin, snapshot string) connect.Value {
+	sequence := append(make([]byte, 0, 48), `[null`...)
+	if o.lastCommit > 0 {
+		sequence = append(strconv.AppendUint(append(sequence[:1], '"'), uint64(o.lastCommit), 10), '"')
+	}
+	sequence = append(strconv.AppendUint(append(sequence, `,"`...), uint64(o.lsn), 10), `"]`...)
+	var xid, node, nodeLSN connect.Value
+	if o.xid != 0 {
+		xid = connect.Int64(int64(o.xid))
+	}
+	if o.node != "" {
+		node, nodeLSN = connect.String(o.node), connect.Int64(int64(o.nodeLSN))
+	}
+	return connect.Struct([]connect.Field{
+		{Name: "version", Value: connect.String("connectd")},
+		{Name: "connector", Value: connect.String("postgresql")},
+		{Name: "name", Value: connect.String(s.TopicPrefix)},
+		{Name: "ts_ms", Value: connect.Int64(o.micros / 1e3)},
+		{Name: "snapshot", Value: connect.String(snapshot)},
+		{Name: "db", Value: connect.String(s.database)},
+		{Name: "sequence", Value: connect.String(string(sequence))},
+		{Name: "ts_us", Value: connect.Int64(o.micros)},
+		{Name: "ts_ns", Value: connect.Int64(o.micros * 1e3)},
+		{Name: "schema", Value: connect.String(t.schema)},
+		{Name: "table", Value: connect.String(t.name)},
+		{Name: "txId", Value: xid},
+		{Name: "lsn", Value: connect.Int64(int64(o.lsn))},
+		{Name: "xmin"},
+		{Name: "origin", Value: node},
+		{Name: "origin_lsn", Value: nodeLSN},
+	}...)
+}
+
+var (
+	heartbeatKeySchema = &connect.Schema{Type: connect.TypeStruct, Name: "io.debezium.connector.common.ServerNameKey", Version: 1,
+		Fields: []connect.SchemaField{{Name: "serverName", Schema: required(connect.TypeString)}}}
+	heartbeatSchema = &connect.Schema{Type: connect.TypeStruct, Name: "io.debezium.connector.common.Heartbeat", Version: 1,
+		Fields: []connect.SchemaField{{Name: "ts_ms", Schema: required(connect.TypeInt64)}}}
+)
+
+func (s *settings) heartbeat(now time.Time) connect.Record {
+	return connect.Record{
+		Topic:   s.HeartbeatPrefix + s.TopicDelimiter + s.TopicPrefix,
+		Key:     connect.Struct(connect.Field{Name: "serverName", Value: connect.String(s.TopicPrefix)}).WithSchema(heartbeatKeySchema),
+		Value:   connect.Struct(connect.Field{Name: "ts_ms", Value: connect.Int64(now.UnixMilli())}).WithSchema(heartbeatSchema),
+		Emitter: "heartbeat",
+	}
+}

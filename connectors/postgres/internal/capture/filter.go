@@ -1,0 +1,100 @@
+package capture
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/javaregexp"
+)
+
+// patterns match a whole name in any letter case, as Debezium's do.
+type patterns []javaregexp.Pattern
+
+func compilePatterns(list []string) (patterns, error) {
+	var compiled patterns
+	var text string
+	for i, item := range list {
+		text += item
+		if strings.HasSuffix(item, `\`) && i+1 < len(list) { // the list was split at an escaped comma
+			text = strings.TrimSuffix(text, `\`) + ","
+			continue
+		}
+		var p javaregexp.Pattern
+		if err := p.UnmarshalText([]byte("(?i)" + text)); err != nil {
+			return nil, fmt.Errorf("pattern %d: %w", len(compiled)+1, err)
+		}
+		compiled, text = append(compiled, p), ""
+	}
+	return compiled, nil
+}
+
+func (ps patterns) match(name string) bool {
+	return slices.ContainsFunc(ps, func(p javaregexp.Pattern) bool { return p.Matches(name) })
+}
+
+type selection struct{ include, exclude patterns }
+
+func (s selection) admits(name string) bool {
+	return (len(s.include) == 0 || s.include.match(name)) && !s.exclude.match(name)
+}
+
+// A filter says what is captured.
+type filter struct {
+	schemas, tables, columns, snapshots selection
+
+	keys patterns // of schema.table.column, in the key's order
+}
+
+func newFilter(c Config, shared Shared) (f filter, problems []connect.Problem) {
+	compile := func(key string, list []string) patterns {
+		compiled, err := compilePatterns(list)
+		if err != nil {
+			problems = append(problems, connect.Problem{Key: key, Message: err.Error()})
+		}
+		return compiled
+	}
+	choose := func(kind string, include, exclude []string) selection {
+		if len(include) > 0 && len(exclude) > 0 {
+			problems = append(problems, connect.Problem{Key: kind + ".exclude.list", Message: "cannot be set with " + kind + ".include.list; set one"})
+		}
+		return selection{compile(kind+".include.list", include), compile(kind+".exclude.list", exclude)}
+	}
+	f.schemas = choose("schema", c.IncludeSchemas, c.ExcludeSchemas)
+	f.tables = choose("table", shared.Include, shared.Exclude)
+	f.columns = choose("column", c.IncludeColumns, c.ExcludeColumns)
+	f.snapshots.include = compile("snapshot.include.collection.list", c.SnapshotTables)
+
+	var keys []string
+	for entry := range strings.SplitSeq(c.MessageKeys, ";") {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		table, columns, _ := strings.Cut(entry, ":")
+		for column := range strings.SplitSeq(columns, ",") {
+			if table, column = strings.TrimSpace(table), strings.TrimSpace(column); table == "" || column == "" {
+				return f, append(problems, connect.Problem{Key: "message.key.columns", Message: "must look like schema.table:column,column;schema.table:column"})
+			}
+			keys = append(keys, "(?:"+table+`)\.(?:`+column+")")
+		}
+	}
+	f.keys = compile("message.key.columns", keys)
+	return f, problems
+}
+
+func (f filter) captures(t tableName) bool {
+	return f.schemas.admits(t.schema) && f.tables.admits(t.String())
+}
+
+// keyOf returns the columns that message.key.columns names, if any.
+func (f filter) keyOf(t tableName, columns []string) (key []string) {
+	for _, p := range f.keys {
+		for _, column := range columns {
+			if p.Matches(t.String()+"."+column) && !slices.Contains(key, column) {
+				key = append(key, column)
+			}
+		}
+	}
+	return key
+}

@@ -1,0 +1,150 @@
+package capture
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// maxVariants bounds the layouts that are kept for one key or value.
+const maxVariants = 256
+
+// A column reads one cell of a row.
+type column struct {
+	mapping
+	name   string
+	field  string // its name in a struct
+	index  int
+	filler string // the text that stands in for a required value that an old row lacks
+}
+
+func newColumn(a attribute, index int, field string, m mapping) column {
+	c := column{mapping: m, name: a.name, field: field, index: index, filler: m.zero}
+	c.schema.Optional = !a.notNull
+	// Converters put a schema's default in place of null, so a nullable column gets none.
+	if text, ok := defaultText(a.defaultSQL, m); ok && a.notNull && !a.generated {
+		if v, ok := m.read(text); ok && v.Type() != connect.TypeStruct {
+			c.schema.Default, c.filler = v, text
+		}
+	}
+	return c
+}
+
+var (
+	computedDefault = regexp.MustCompile(`(?i)^(\(?[\w.]+\(.*\)|current_(timestamp|time|date)$|localtime(stamp)?$)`)
+	literalDefault  = regexp.MustCompile(`^(?:'((?:[^']|'')*)'(?:::[^']+)?|(-?[\d.]+|true|false))$`)
+)
+
+// defaultText reads a column's default as Debezium does, for which a computed
+// one is the type's zero. It is part of a key's schema, and so of its bytes.
+func defaultText(sql string, m mapping) (string, bool) {
+	if m.noDefault {
+		return "", false
+	}
+	if parts := literalDefault.FindStringSubmatch(sql); parts != nil {
+		return strings.ReplaceAll(parts[1], "''", "'") + parts[2], true
+	}
+	if m.computed != "" {
+		return m.computed, computedDefault.MatchString(sql)
+	}
+	return m.zero, computedDefault.MatchString(sql) && m.labels == nil
+}
+
+// A layout reads some columns of a row into a struct.
+//
+// A row that its schema cannot describe gets a variant of the layout, in which
+// the column at fault is optional, or is a string of PostgreSQL's own text.
+type layout struct {
+	columns []column
+	schema  *connect.Schema
+	family  *family
+}
+
+type family struct {
+	placeholder connect.Value
+	describe    func([]connect.SchemaField) *connect.Schema
+	variants    map[misfit]*layout
+}
+
+type misfit struct {
+	in     *layout
+	column int
+	isNull bool
+}
+
+func newLayout(columns []column, placeholder string, describe func([]connect.SchemaField) *connect.Schema) *layout {
+	f := &family{placeholderText(placeholder), describe, map[misfit]*layout{}}
+	return f.layout(columns)
+}
+
+func (f *family) layout(columns []column) *layout {
+	fields := make([]connect.SchemaField, len(columns))
+	for i := range columns {
+		fields[i] = connect.SchemaField{Name: columns[i].field, Schema: &columns[i].schema}
+	}
+	return &layout{columns, f.describe(fields), f}
+}
+
+// read fills fields from each row in turn, and returns the layout that fits them all.
+func (l *layout) read(fields []connect.Field, onText func(column string), rows ...[]cell) *layout {
+	for i := 0; i < len(rows); i++ {
+		if m, fits := l.fill(fields[i*len(l.columns):], rows[i]); !fits {
+			if !m.isNull {
+				onText(l.columns[m.column].name)
+			}
+			l, i = l.family.variant(m), -1
+		}
+	}
+	return l
+}
+
+func (l *layout) fill(fields []connect.Field, row []cell) (misfit, bool) {
+	for i := range l.columns {
+		c := &l.columns[i]
+		var v connect.Value
+		var fits bool
+		cell := row[c.index]
+		switch cell.kind {
+		case cellText:
+			v, fits = c.read(cell.text)
+		case cellUnchanged:
+			v, fits = c.unavailable, !c.unavailable.IsNull()
+		default:
+			fits = c.schema.Optional // NOT NULL may be younger than the row
+		}
+		if !fits {
+			return misfit{l, i, cell.kind == cellNull}, false
+		}
+		fields[i] = connect.Field{Name: c.field, Value: v}
+	}
+	return misfit{}, true
+}
+
+func (f *family) variant(m misfit) *layout {
+	if known := f.variants[m]; known != nil {
+		return known
+	}
+	if len(f.variants) >= maxVariants {
+		clear(f.variants)
+	}
+	columns := slices.Clone(m.in.columns)
+	if c := &columns[m.column]; m.isNull {
+		c.schema.Optional, c.schema.Default = true, connect.Value{}
+	} else {
+		c.mapping = mapping{schema: connect.Schema{Type: connect.TypeString, Optional: c.schema.Optional}, read: readString, unavailable: f.placeholder}
+	}
+	f.variants[m] = f.layout(columns)
+	return f.variants[m]
+}
+
+// differs reports whether two rows differ in the layout's columns.
+func (l *layout) differs(a, b []cell) bool {
+	for i := range l.columns {
+		if index := l.columns[i].index; a[index] != b[index] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,113 @@
+package capture
+
+import (
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func readInt[T int16 | int32 | int64](bits int, value func(T) connect.Value) reader {
+	return func(text string) (connect.Value, bool) {
+		n, err := strconv.ParseInt(text, 10, bits)
+		return value(T(n)), err == nil
+	}
+}
+
+func readFloat32(text string) (connect.Value, bool) {
+	f, err := strconv.ParseFloat(text, 32)
+	return connect.Float32(float32(f)), err == nil
+}
+
+func readFloat64(text string) (connect.Value, bool) {
+	f, err := strconv.ParseFloat(text, 64)
+	return connect.Float64(f), err == nil
+}
+
+func readDecimal(text string) (connect.Value, bool) {
+	v, err := connect.ParseDecimal(text)
+	return v, err == nil
+}
+
+var specialDecimals = map[string]string{"NaN": "NAN", "Infinity": "POSITIVE_INFINITY", "-Infinity": "NEGATIVE_INFINITY"}
+
+func (s *settings) numeric(modifier int32) mapping {
+	switch {
+	case s.DecimalMode == "double":
+		return plain(connect.TypeFloat64, "0", readFloat64)
+	case s.DecimalMode == "string":
+		m := s.text()
+		m.zero, m.read = "0", func(text string) (connect.Value, bool) {
+			if special, ok := specialDecimals[text]; ok {
+				text = special
+			}
+			return connect.String(text), true
+		}
+		return m
+	case modifier < 0:
+		m := plain(connect.TypeStruct, "0", readVariableDecimal).named("data.VariableScaleDecimal")
+		m.schema.Doc = "Variable scaled decimal"
+		m.schema.Fields = []connect.SchemaField{{Name: "scale", Schema: required(connect.TypeInt32)}, {Name: "value", Schema: required(connect.TypeBytes)}}
+		return m
+	}
+	// After a header of 4, the modifier has the precision in its high half and a signed scale in its low 11 bits.
+	precision, scale := int(modifier-4)>>16, (int(modifier-4)&0x7ff^0x400)-0x400
+	m := plain(connect.TypeDecimal, "0", func(text string) (connect.Value, bool) {
+		_, fraction, _ := strings.Cut(text, ".")
+		v, ok := readDecimal(text)
+		return v, ok && len(fraction) <= max(scale, 0) // a default may have more places than its column
+	})
+	m.schema.Scale, m.schema.Parameters = scale, parameter("connect.decimal.precision", strconv.Itoa(precision))
+	return m
+}
+
+// readVariableDecimal drops trailing zeros, as Debezium does.
+func readVariableDecimal(text string) (connect.Value, bool) {
+	whole, fraction, _ := strings.Cut(text, ".")
+	fraction = strings.TrimRight(fraction, "0")
+	unscaled, ok := new(big.Int).SetString(whole+fraction, 10)
+	if !ok {
+		return connect.Value{}, false
+	}
+	negative := unscaled.Sign() < 0
+	if negative {
+		unscaled.Not(unscaled)
+	}
+	data := unscaled.FillBytes(make([]byte, unscaled.BitLen()/8+1))
+	if negative {
+		for i := range data {
+			data[i] = ^data[i]
+		}
+	}
+	return connect.Struct(
+		connect.Field{Name: "scale", Value: connect.Int32(int32(len(fraction)))},
+		connect.Field{Name: "value", Value: connect.Bytes(data)},
+	), true
+}
+
+// money takes the digits alone, which are the stored number in every locale.
+func (s *settings) money() mapping {
+	m := s.numeric(0)
+	read := m.read
+	if s.DecimalMode == "precise" {
+		m.schema.Scale, m.schema.Parameters, read = s.MoneyScale, nil, readDecimal
+	}
+	m.noDefault = true
+	m.read = func(text string) (connect.Value, bool) {
+		unscaled, ok := new(big.Int).SetString(strings.Map(func(r rune) rune {
+			if r < '0' || r > '9' {
+				return -1
+			}
+			return r
+		}, text), 10)
+		if !ok {
+			return connect.Value{}, false
+		}
+		if strings.ContainsAny(text, "-(") {
+			unscaled.Neg(unscaled)
+		}
+		return read(connect.Decimal(unscaled, s.MoneyScale).Text())
+	}
+	return m
+}

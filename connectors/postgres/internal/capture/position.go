@@ -1,0 +1,128 @@
+package capture
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// The records that one change can make. Each has its number whether it is sent
+// or not, so that a position outlives a change of config.
+const (
+	stepEvent = iota + 1
+	stepTombstone
+	stepNewKey
+	stepsPerChange = stepNewKey
+)
+
+// A position says what has been sent. The zero position is before everything.
+type position struct {
+	// Every transaction whose commit record starts before commit has been sent.
+	// It is where streaming starts, and what the slot may be told.
+	commit pglogrepl.LSN
+
+	// Unless step is zero, so has a part of the transaction xid: its changes
+	// before lsn, and that many steps of those at lsn. A change's LSN alone says
+	// nothing, since transactions interleave and the rows of a COPY share one.
+	xid  uint32
+	lsn  pglogrepl.LSN
+	step int64
+
+	micros int64 // the time of the last commit that was seen
+
+	// A snapshot is still to be finished before streaming.
+	snapshot bool
+	copied   string // the digest of the tables that it has sent
+	copying  string // the table that it is at, for people
+
+	debezium bool // who wrote it; Debezium's driver may confirm a slot past its offset
+}
+
+// covers reports whether a record has been sent already.
+func (p position) covers(xid uint32, lsn pglogrepl.LSN, step int64) bool {
+	return p.step > 0 && xid == p.xid && (lsn < p.lsn || lsn == p.lsn && step <= p.step)
+}
+
+// offset is p as Kafka stores it. To Debezium it always reads as the place
+// between two transactions, so that Debezium repeats a transaction that was sent
+// in part: its own search for a change can skip rows that share an LSN.
+func (p position) offset() connect.Value {
+	commit, lsn := connect.Int64(int64(p.commit)), p.commit
+	if p.step > 0 {
+		lsn = p.lsn
+	}
+	fields := append(make([]connect.Field, 0, 7),
+		connect.Field{Name: "lsn", Value: connect.Int64(int64(lsn))},
+		connect.Field{Name: "lsn_step", Value: connect.Int64(p.step)},
+		connect.Field{Name: "lsn_proc", Value: commit},
+		connect.Field{Name: "lsn_commit", Value: commit},
+		connect.Field{Name: "messageType", Value: connect.String("COMMIT")},
+		connect.Field{Name: "ts_usec", Value: connect.Int64(p.micros)},
+	)
+	if p.xid != 0 {
+		fields = append(fields, connect.Field{Name: "txId", Value: connect.Int64(int64(p.xid))})
+	}
+	if p.snapshot {
+		fields = append(fields,
+			connect.Field{Name: "snapshot", Value: connect.String("INITIAL")},
+			connect.Field{Name: "snapshot_completed", Value: connect.Bool(false)},
+			connect.Field{Name: "last_snapshot_record", Value: connect.Bool(false)},
+			connect.Field{Name: "snapshot_copied", Value: connect.String(p.copied)},
+			connect.Field{Name: "snapshot_table", Value: connect.String(p.copying)},
+		)
+	}
+	return connect.Struct(fields...)
+}
+
+// parsePosition reads an offset of ours or of Debezium's.
+func parsePosition(offset connect.Value) (p position, err error) {
+	if offset.IsNull() {
+		return p, nil
+	}
+	get := func(name string) connect.Value {
+		v, _ := offset.Field(name)
+		return v
+	}
+	number := func(name string) int64 {
+		v := get(name)
+		if !v.IsNull() && (!v.Type().IsInt() || v.Int() < 0) {
+			err = fmt.Errorf("the stored offset's %s is not a whole number from 0; correct the connector's offsets, or reset them", name)
+		}
+		return v.Int()
+	}
+	p = position{
+		xid: uint32(number("txId")), lsn: pglogrepl.LSN(number("lsn")), step: number("lsn_step"), micros: number("ts_usec"),
+		copied: get("snapshot_copied").Text(), copying: get("snapshot_table").Text(), debezium: get("lsn_step").IsNull(),
+	}
+	for _, name := range []string{"lsn", "lsn_proc", "lsn_commit"} { // the last that is there
+		if lsn := number(name); lsn > 0 {
+			p.commit = pglogrepl.LSN(lsn)
+		}
+	}
+	initial := get("snapshot").Bool() || strings.EqualFold(get("snapshot").Text(), "INITIAL")
+	p.snapshot = initial && !get("snapshot_completed").Bool() && !get("last_snapshot_record").Bool()
+	if p.debezium {
+		switch get("messageType").Text() {
+		case "INSERT", "UPDATE", "DELETE", "TRUNCATE":
+			if number("lsn_proc") == int64(p.lsn) {
+				p.step = max(1, min(number("lsn_events_processed"), 1<<32)) * stepsPerChange
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return position{}, err
+	case p.commit == 0:
+		return position{}, fmt.Errorf("the stored offset has no lsn; correct the connector's offsets, or reset them")
+	case p.debezium && p.snapshot:
+		// Its lsn may be that of a second try, and the slot has the deletes since the first.
+		return position{}, nil
+	}
+	if p.step == 0 {
+		p.lsn = 0
+	}
+	return p, nil
+}

@@ -1,0 +1,91 @@
+package capture
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// interleave runs random transactions in three sessions at once, each on rows of its own.
+func interleave(r *rig, random *rand.Rand, statements int) {
+	type session struct {
+		conn *pgx.Conn
+		open bool
+	}
+	sessions := []session{{conn: r.dial()}, {conn: r.dial()}, {conn: r.dial()}}
+	exec := func(s *session, format string, args ...any) {
+		_, err := s.conn.Exec(r.t.Context(), fmt.Sprintf(format, args...))
+		r.must(err)
+	}
+	for n := range statements {
+		owner := random.IntN(len(sessions))
+		s, id := &sessions[owner], 10*n
+		if !s.open {
+			exec(s, "BEGIN")
+			s.open = true
+		}
+		oldest := fmt.Sprintf("id IN (SELECT id FROM t WHERE owner = %d ORDER BY id LIMIT 2)", owner)
+		switch random.IntN(9) {
+		case 0, 1: // its rows share one LSN
+			_, err := s.conn.PgConn().CopyFrom(r.t.Context(), strings.NewReader(fmt.Sprintf("%d\t%d\n%d\t%[2]d\n%[4]d\t%[2]d\n", id, owner, id+1, id+2)), "COPY t FROM STDIN")
+			r.must(err)
+		case 2:
+			exec(s, "INSERT INTO ignored VALUES (1); INSERT INTO t VALUES (%d, %d) ON CONFLICT DO NOTHING", id, owner)
+		case 3:
+			exec(s, "UPDATE t SET id = id + 100000 WHERE %s", oldest)
+		case 4:
+			exec(s, "DELETE FROM t WHERE %s", oldest)
+		case 5:
+			exec(s, "SAVEPOINT a; UPDATE t SET owner = owner WHERE %s; SAVEPOINT b; DELETE FROM t WHERE %[1]s; ROLLBACK TO b", oldest)
+		case 6:
+			exec(s, "TRUNCATE left%d, right%[1]d", owner)
+		default:
+			exec(s, "%s", []string{"COMMIT", "COMMIT", "COMMIT", "ROLLBACK"}[random.IntN(4)])
+			s.open = false
+		}
+	}
+	for i := range sessions {
+		exec(&sessions[i], "COMMIT")
+	}
+}
+
+// TestResumingAtAnyPositionNeitherRepeatsNorSkips has a server to itself, since it holds transactions open.
+func TestResumingAtAnyPositionNeitherRepeatsNorSkips(t *testing.T) {
+	t.Parallel()
+	server := startServer(t).Addr
+	setup := "CREATE TABLE t (id int PRIMARY KEY, owner int); CREATE TABLE ignored (n int);"
+	for owner := range 3 {
+		setup += fmt.Sprintf("CREATE TABLE left%d (); CREATE TABLE right%[1]d ();", owner)
+	}
+	for seed := range uint64(2) {
+		rig := newRig(t, server, setup, "skipped.operations=none", "table.exclude.list=public.ignored", "max.batch.size=7")
+		r := rig.start()
+		interleave(rig, rand.New(rand.NewPCG(seed, 9)), 30)
+		r.exec("INSERT INTO t VALUES (-1)")
+		all := r.catchUpAll()
+		r.stop()
+		if len(events(all)) < 25 {
+			t.Fatalf("seed %d makes only %d events", seed, len(events(all)))
+		}
+		for i, record := range all {
+			rest := summaries(events(all[i+1:]))
+			if len(rest) == 0 {
+				break
+			}
+			// Each task confirms the slot as far as its offset lets it, which must cost the next nothing.
+			rig.store(record.Position)
+			r = rig.start()
+			got := r.pollUntil("the last row", func(records []connect.Record) bool {
+				records = events(records)
+				return len(records) > 0 && at(records[len(records)-1].Key, "id").Int() == -1
+			})
+			r.stop()
+			wantLines(t, summaries(events(got)), rest)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package capture
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+)
+
+const (
+	codeUndefinedObject = "42704"
+	codeDuplicateObject = "42710"
+)
+
+const readBufferBytes = 128 << 10
+
+// sessionSetup fixes how values are spelt, and lifts the limits that would end a long snapshot.
+const sessionSetup = `SET DateStyle = ISO; SET TimeZone = 'UTC'; SET IntervalStyle = iso_8601; SET bytea_output = hex;
+SET extra_float_digits = 3; SET standard_conforming_strings = on; SET row_security = off;
+SELECT set_config(name, '0', false) FROM pg_settings
+WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout')`
+
+func forReplication(config *pgx.ConnConfig) { config.RuntimeParams["replication"] = "database" }
+
+// inBulk reads the socket in large pieces, and calls beforeRead ahead of each.
+func inBulk(beforeRead func()) func(*pgx.ConnConfig) {
+	return func(config *pgx.ConnConfig) {
+		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+			return pgproto3.NewFrontend(bufio.NewReaderSize(announcedReader{r, beforeRead}, readBufferBytes), w)
+		}
+	}
+}
+
+type announcedReader struct {
+	reader io.Reader
+	before func()
+}
+
+func (r announcedReader) Read(p []byte) (int, error) {
+	r.before()
+	return r.reader.Read(p)
+}
+
+func dial(ctx context.Context, c pgsql.Connection, patience time.Duration, options ...func(*pgx.ConnConfig)) (*pgx.Conn, error) {
+	config, _, err := c.Parse()
+	if err != nil {
+		return nil, fmt.Errorf("connection.url %w", err)
+	}
+	for _, option := range options {
+		option(config)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, pgsql.ClassifyConnect(err)
+	}
+	if err := conn.PgConn().Exec(ctx, sessionSetup).Close(); err != nil {
+		pgsql.HangUp(conn)
+		return nil, classify("set up the session", err)
+	}
+	return conn, nil
+}
+
+// A catalog is the connection for small queries. It is safe for concurrent use.
+type catalog struct {
+	connection pgsql.Connection
+	patience   time.Duration
+
+	mu   sync.Mutex
+	conn *pgx.Conn
+}
+
+// use calls f, which must be safe to repeat and must classify its errors.
+func (c *catalog) use(ctx context.Context, f func(context.Context, *pgx.Conn) error) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	defer cancel()
+	if c.conn != nil {
+		// The server may have closed it while it lay idle, which is no outage.
+		if err = f(ctx, c.conn); err == nil || !c.conn.IsClosed() {
+			return err
+		}
+		pgsql.HangUp(c.conn)
+		if c.conn = nil; ctx.Err() != nil {
+			return err
+		}
+	}
+	if c.conn, err = dial(ctx, c.connection, c.patience); err != nil {
+		return err
+	}
+	return f(ctx, c.conn)
+}
+
+func (c *catalog) close() {
+	if c.conn != nil {
+		pgsql.HangUp(c.conn)
+	}
+}
+
+// classify keeps the server's own words where they are about objects, rights
+// and limits, and so quote no row.
+func classify(doing string, err error) error {
+	pg, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || !slices.Contains([]string{"0A", "3D", "42", "53", "55"}, pg.Code[:min(2, len(pg.Code))]) {
+		return pgsql.Classify(doing, err)
+	}
+	meaning := pgsql.ConditionOf(pg.Code)
+	meaning.Text = pg.Message
+	if pg.Hint != "" {
+		meaning.Text += ". " + pg.Hint
+	}
+	return pgsql.Describe(doing, pg, meaning)
+}
+
+// racing makes err transient if it has one of the codes, which say that another
+// session changed something since we looked.
+func racing(err error, codes ...string) error {
+	if err == nil {
+		return nil
+	}
+	classified := connect.Classify(err)
+	if !slices.Contains(codes, classified.Code) {
+		return err
+	}
+	classified.Kind, classified.Type = connect.KindTransient, connect.ErrorTransient
+	return classified
+}
+
+func majorVersion(conn *pgx.Conn) (major int) {
+	_, _ = fmt.Sscanf(conn.PgConn().ParameterStatus("server_version"), "%d", &major) // zero reads as an old server
+	return major
+}

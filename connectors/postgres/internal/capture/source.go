@@ -1,0 +1,199 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+const (
+	pollWait = 200 * time.Millisecond // for a first record
+	linger   = 5 * time.Millisecond   // for more to join it
+	openWait = 10 * time.Second       // making a slot waits for older transactions, which may take hours
+)
+
+// timing holds the waits that tests shorten.
+type timing struct {
+	answer time.Duration // for the server to answer a small query
+	probe  time.Duration // between looks at the slot
+	stall  time.Duration // for Poll, before the stream is let go
+	idle   time.Duration // between positions that come with no record
+}
+
+var defaultTiming = timing{answer: time.Minute, probe: 10 * time.Second, stall: 15 * time.Second, idle: time.Second}
+
+type source struct {
+	*settings
+	timing    timing
+	task      connect.Task
+	partition connect.Value
+	catalog   *catalog
+	out       *outbox
+
+	stored      atomic.Uint64 // the commit LSN that Kafka holds
+	storedMoved signal
+
+	// The attempts', which run one after another.
+	database  string
+	published bool // the publication has been seen to
+	slotHeld  bool // another connection had the slot
+	warned    map[string]bool
+
+	// Poll's.
+	attempt       *attempt
+	failed        bool // the last attempt did
+	lastIdle      time.Time
+	lastHeartbeat time.Time
+}
+
+// An attempt reads from the server until something fails.
+type attempt struct {
+	cancel   context.CancelCauseFunc
+	attached chan struct{} // closed once it has a place in the database's history
+	done     chan struct{}
+	err      error
+}
+
+// Open starts change capture. The config must have no problems.
+func Open(ctx context.Context, c Config, shared Shared, task connect.Task) (connect.Source, error) {
+	return open(ctx, c, shared, task, defaultTiming)
+}
+
+func open(ctx context.Context, c Config, shared Shared, task connect.Task, timing timing) (connect.Source, error) {
+	settings, _ := newSettings(c, shared)
+	s := &source{
+		settings: settings, timing: timing, task: task, storedMoved: newSignal(), warned: map[string]bool{},
+		partition: connect.Struct(connect.Field{Name: "server", Value: connect.String(shared.TopicPrefix)}),
+		catalog:   &catalog{connection: shared.Connection, patience: timing.answer},
+	}
+	at, err := parsePosition(task.Offset(s.partition))
+	if err != nil {
+		return nil, err
+	}
+	s.stored.Store(uint64(at.commit))
+	at.snapshot = s.SnapshotMode == "always" || at.snapshot && s.SnapshotMode != "no_data"
+	s.out = &outbox{maxRecords: c.ChangeBatchRecords, stirred: newSignal(), emptied: newSignal(), at: at}
+
+	s.start()
+	select {
+	case <-s.attempt.attached:
+	case <-time.After(openWait):
+	case <-ctx.Done():
+	case <-s.attempt.done:
+		// An outage is left to Poll, since this source remembers who held the slot.
+		if err := s.attempt.err; connect.Classify(err).Kind != connect.KindTransient {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+func (s *source) Poll(ctx context.Context) ([]connect.Record, error) {
+	if s.attempt == nil {
+		s.start()
+	}
+	if s.failed {
+		// To return nothing now would say that the outage is over.
+		select {
+		case <-s.attempt.attached:
+			s.failed = false
+		case <-s.attempt.done:
+		case <-ctx.Done():
+			return nil, connect.Transient(ctx.Err())
+		}
+	}
+	s.awaitRecords(ctx)
+	ended := isClosed(s.attempt.done) // before looking, so that its last records are not left behind
+	if empty, _ := s.out.level(); empty {
+		if ended {
+			err := s.attempt.err
+			s.attempt, s.failed = nil, true
+			return nil, err
+		}
+		if time.Since(s.lastIdle) < s.timing.idle {
+			return s.addHeartbeat(nil), nil
+		}
+	}
+	records, at, ahead := s.out.take()
+	if ahead {
+		if len(records) == 0 {
+			s.lastIdle = time.Now()
+		}
+		records = append(records, connect.Record{Position: s.positionOf(at), PositionOnly: true})
+	}
+	return s.addHeartbeat(records), nil
+}
+
+func (s *source) awaitRecords(ctx context.Context) {
+	wait := time.NewTimer(pollWait)
+	defer wait.Stop()
+	for lingering := false; ; {
+		empty, full := s.out.level()
+		if full {
+			return
+		}
+		if !empty && !lingering {
+			lingering = true
+			wait.Reset(linger)
+		}
+		select {
+		case <-s.out.stirred:
+			continue
+		case <-wait.C:
+		case <-s.attempt.done:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+func (s *source) addHeartbeat(records []connect.Record) []connect.Record {
+	if s.Heartbeat == 0 || time.Since(s.lastHeartbeat) < s.Heartbeat || !isClosed(s.attempt.attached) {
+		return records
+	}
+	s.lastHeartbeat = time.Now()
+	return append(records, s.heartbeat(s.lastHeartbeat))
+}
+
+func (s *source) Committed(_ context.Context, positions []connect.Position) error {
+	at, err := parsePosition(connect.Task{Positions: positions}.Offset(s.partition))
+	if at.commit > 0 {
+		s.stored.Store(uint64(at.commit))
+		s.storedMoved.raise()
+	}
+	return err
+}
+
+func (s *source) Close() error {
+	if s.attempt != nil {
+		s.attempt.cancel(context.Canceled)
+		<-s.attempt.done
+	}
+	s.catalog.close()
+	return nil
+}
+
+func (s *source) positionOf(at position) connect.Position {
+	return connect.Position{Partition: s.partition, Offset: at.offset()}
+}
+
+// warn says a thing once in the task's life. It must hold no payload value.
+func (s *source) warn(message string) {
+	if !s.warned[message] {
+		s.warned[message] = true
+		s.task.Log.Warn(message)
+		s.task.Monitor.Note("warning", message)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

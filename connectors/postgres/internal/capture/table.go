@@ -1,0 +1,154 @@
+package capture
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unsafe"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+// A table is a relation compiled for making events.
+type table struct {
+	relation
+	topic          string
+	width          int // of a row
+	key, value     *layout
+	keyNames       []string
+	identityHasKey bool
+	labels         map[int]map[string]bool // of the enum columns, by index in a row
+	concerns       []string                // what operators should know of it
+	onText         func(column string)     // a value did not fit its type
+}
+
+// compile also tells operators of the table's concerns.
+func (s *source) compile(r relation) *table {
+	t := s.newTable(r)
+	for _, concern := range t.concerns {
+		s.warn(concern)
+	}
+	t.onText = func(column string) {
+		s.task.Monitor.Count("value_sent_as_text")
+		s.warn(fmt.Sprintf("A value of %s.%s does not fit the column's Connect type, and is sent as a string", r, column))
+	}
+	return t
+}
+
+// keyOf returns the names of the key's columns. A key that is sent only in part is none.
+func (s *settings) keyOf(r relation) []string {
+	names := r.names()
+	if key := s.filter.keyOf(r.tableName, names); len(key) > 0 {
+		return key
+	}
+	if slices.ContainsFunc(r.key, func(name string) bool { return !slices.Contains(names, name) }) {
+		return nil
+	}
+	return r.key
+}
+
+var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
+
+func (s *settings) newTable(r relation) *table {
+	t := &table{
+		relation: r, width: len(r.attributes), keyNames: s.keyOf(r), identityHasKey: true, labels: map[int]map[string]bool{},
+		topic: notInTopic.ReplaceAllString(strings.Join([]string{s.TopicPrefix, r.schema, r.name}, s.TopicDelimiter), "_"),
+	}
+	var values []column
+	key := make([]column, len(t.keyNames))
+	for i, a := range r.attributes {
+		m := s.mappingOf(r.types, a.typeOID, a.modifier)
+		c := newColumn(a, i, adjustName(s.FieldNames, a.name, ""), m)
+		if place := slices.Index(t.keyNames, a.name); place >= 0 {
+			key[place], t.identityHasKey = c, t.identityHasKey && a.identifies
+		}
+		switch {
+		case !s.filter.columns.admits(r.String() + "." + a.name):
+			continue
+		case m.unknown && s.UnknownTypes != nil && !*s.UnknownTypes:
+			t.concerns = append(t.concerns, fmt.Sprintf("%s.%s is left out, since its type %s has no mapping; unset include.unknown.datatypes to send it as a string",
+				r, a.name, r.types[a.typeOID].name))
+			continue
+		case m.labels != nil:
+			t.labels[i] = map[string]bool{}
+			for _, label := range m.labels {
+				t.labels[i][label] = true
+			}
+		}
+		// Two names can be adjusted to one, and a struct's must differ.
+		for slices.ContainsFunc(values, func(other column) bool { return other.field == c.field }) {
+			c.field += "_"
+		}
+		values = append(values, c)
+	}
+	if !t.identityHasKey && slices.ContainsFunc(r.attributes, func(a attribute) bool { return a.identifies }) {
+		t.concerns = append(t.concerns, fmt.Sprintf("The key of %s is not in its replica identity, so its deletes have no key and a change of key shows as an update; set REPLICA IDENTITY FULL", r))
+	}
+	name := func(suffix string) string { return adjustName(s.SchemaNames, t.topic+suffix, ".") }
+	t.key = newLayout(key, s.placeholder, func(fields []connect.SchemaField) *connect.Schema {
+		return &connect.Schema{Type: connect.TypeStruct, Name: name(".Key"), Fields: fields}
+	})
+	t.value = newLayout(values, s.placeholder, func(fields []connect.SchemaField) *connect.Schema {
+		return envelopeSchema(name(".Envelope"), &connect.Schema{Type: connect.TypeStruct, Optional: true, Name: name(".Value"), Fields: fields})
+	})
+	return t
+}
+
+// adjustName replaces what Avro forbids in a name, as Debezium does.
+func adjustName(mode, name, alsoLegal string) string {
+	if mode == "none" {
+		return name
+	}
+	var adjusted strings.Builder
+	for i, unit := range utf16.Encode([]rune(name)) {
+		r := rune(unit)
+		digit := r >= '0' && r <= '9'
+		switch legal := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || i > 0 && (digit || strings.ContainsRune(alsoLegal, r)); {
+		case legal:
+			adjusted.WriteRune(r)
+		case mode == "avro_unicode":
+			fmt.Fprintf(&adjusted, "_u%04x", unit)
+		case digit:
+			adjusted.WriteString("_" + string(r))
+		default:
+			adjusted.WriteByte('_')
+		}
+	}
+	return adjusted.String()
+}
+
+// weigh estimates the memory that a row of so many bytes takes as a record.
+func (t *table) weigh(bytes int) int { return bytes + t.width*int(unsafe.Sizeof(connect.Field{})) }
+
+// pad fills the required columns that an old row lacks, as Debezium does.
+func (t *table) pad(old []cell) {
+	for i := range t.value.columns {
+		if c := &t.value.columns[i]; !c.schema.Optional && old[c.index].kind == cellNull {
+			old[c.index] = cell{c.filler, cellText}
+		}
+	}
+}
+
+// lacksLabel reports whether row has an enum label that t has not met before.
+func (t *table) lacksLabel(row []cell) (lacks bool) {
+	if len(row) == 0 {
+		return false
+	}
+	for i, known := range t.labels {
+		if row[i].kind == cellText && !known[row[i].text] {
+			known[strings.Clone(row[i].text)], lacks = true, true
+		}
+	}
+	return lacks
+}
+
+func (t *table) keyOf(row []cell) connect.Value {
+	if len(t.key.columns) == 0 {
+		return connect.Value{}
+	}
+	fields := make([]connect.Field, len(t.key.columns))
+	l := t.key.read(fields, t.onText, row)
+	return connect.Struct(fields...).WithSchema(l.schema)
+}

@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"context"
+	"strings"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/capture"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/poll"
+)
+
+// Source returns the connector that reads PostgreSQL tables, from the log or by polling.
+func Source() connect.Plugin {
+	p := connect.SourcePlugin("PostgresSource", openSource)
+	p.Aliases = []string{"io.debezium.connector.postgresql.PostgresConnector", "io.confluent.connect.jdbc.JdbcSourceConnector"}
+	p.Doc = "Captures the changes of PostgreSQL tables from the log, or polls them with queries."
+	return p
+}
+
+// Aliases, since two embedded fields cannot both be called Config.
+type (
+	captureConfig = capture.Config
+	pollConfig    = poll.Config
+)
+
+type sourceConfig struct {
+	Class string `key:"connector.class" scope:"runtime"`
+
+	pgsql.Database
+	// It hides the connection's own URL, which is required.
+	URL connect.Secret `key:"connection.url" doc:"A postgres:// or jdbc:postgresql:// URL, in place of database.hostname."`
+	pgsql.Connection
+
+	TopicPrefix string   `key:"topic.prefix" doc:"The start of every topic's name. Change capture requires it, and stores its offset under it."`
+	Include     []string `key:"table.include.list" doc:"Patterns of the tables to read. Change capture matches the whole of schema.table."`
+	Exclude     []string `key:"table.exclude.list" doc:"Patterns of the tables to leave out."`
+
+	captureConfig
+	pollConfig
+}
+
+func (c sourceConfig) polls() bool { return c.Mode != "" }
+
+func (c sourceConfig) givenConnection() pgsql.Connection {
+	c.Connection.URL = c.URL
+	return c.Connection
+}
+
+func (c sourceConfig) shared() capture.Shared {
+	return capture.Shared{Connection: c.Over(c.givenConnection()), TopicPrefix: c.TopicPrefix, Include: c.Include, Exclude: c.Exclude}
+}
+
+// Validate checks the keys of the connection and of the mode.
+func (c sourceConfig) Validate() []connect.Problem {
+	problems := c.ProblemsOver(c.givenConnection())
+	if c.polls() {
+		return append(problems, poll.Validate(c.pollConfig, poll.Shared(c.shared()))...)
+	}
+	// A config that was meant to poll must not publish every table instead.
+	if strings.Contains(c.Class, "JdbcSource") || c.Query != "" || c.MaskedQuery != "" || c.IncrementingColumn != "" || len(c.TimestampColumns) > 0 {
+		return append(problems, connect.Problem{Key: "mode", Message: "is required for polling: bulk, incrementing, timestamp or timestamp+incrementing"})
+	}
+	if len(c.Whitelist) > 0 {
+		problems = append(problems, connect.Problem{Key: "table.whitelist", Message: "is for polling: set mode, or use table.include.list"})
+	}
+	if len(c.Blacklist) > 0 {
+		problems = append(problems, connect.Problem{Key: "table.blacklist", Message: "is for polling: set mode, or use table.exclude.list"})
+	}
+	return append(problems, c.captureConfig.Problems(c.shared())...)
+}
+
+// Check tries the config against the server.
+func (c sourceConfig) Check(ctx context.Context) []connect.Problem {
+	if c.polls() {
+		return c.Reword(poll.Check(ctx, c.pollConfig, poll.Shared(c.shared())))
+	}
+	return c.Reword(c.captureConfig.Check(ctx, c.shared()))
+}
+
+// Split gives change capture one task, since a slot has one reader.
+func (c sourceConfig) Split(maxTasks int) []map[string]string {
+	if c.polls() {
+		return poll.Split(c.pollConfig, poll.Shared(c.shared()), maxTasks)
+	}
+	return make([]map[string]string, 1)
+}
+
+func openSource(ctx context.Context, c sourceConfig, task connect.Task) (connect.Source, error) {
+	if c.polls() {
+		return poll.Open(ctx, c.pollConfig, poll.Shared(c.shared()), task)
+	}
+	return capture.Open(ctx, c.captureConfig, c.shared(), task)
+}
