@@ -49,11 +49,16 @@ func TestEveryRouteButTheProbesNeedsAUserAndEveryWriteAnAdmin(t *testing.T) {
 }
 
 func TestAHandlerKnowsItsCallerAndAProbeLearnsNoNames(t *testing.T) {
-	watch := rest.Caller{Name: "watch", Role: rest.RoleReadOnly}
+	watch := rest.Caller{Name: "watch"}
 	var seen rest.Caller
 	server := rest.NewServer(faulty{health: rest.Health{Started: true, Stalled: []string{"orders-0"}}}, rest.Options{
-		Access: func() rest.Access { return rest.Access{Users: []rest.User{{Caller: watch, Token: "t"}}} },
-		Tasks:  http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen = rest.CallerOf(r.Context()) }),
+		Identify: func(r *http.Request) (rest.Caller, *rest.Error) {
+			if r.Header.Get("Authorization") == "" {
+				return rest.Caller{}, &rest.Error{Code: http.StatusUnauthorized}
+			}
+			return watch, nil
+		},
+		Tasks: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen, _ = rest.CallerOf(r.Context()) }),
 	})
 	get := func(path, authorization string) string {
 		answer, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil)

@@ -69,13 +69,17 @@ func (a api) consoleFile(w http.ResponseWriter, r *http.Request) {
 // consoleSession tells the console which controls to offer, and whether the
 // states that it reads from memory may be stale. The routes enforce the role.
 func (a api) consoleSession(r *http.Request) (reply, error) {
-	caller, health := CallerOf(r.Context()), a.worker.Health()
+	caller, _ := CallerOf(r.Context())
+	role, health := "read-only", a.worker.Health()
+	if caller.Admin {
+		role = "admin"
+	}
 	health.Unready = nil
 	_, v := verdictOn(health, http.StatusInternalServerError)
 	return ok(struct {
 		User    string  `json:"user"`
-		Role    Role    `json:"role"`
+		Role    string  `json:"role"`
 		Version string  `json:"version"`
 		Health  verdict `json:"health"`
-	}{caller.Name, caller.Role, a.Version, v})
+	}{caller.Name, role, a.Version, v})
 }

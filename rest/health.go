@@ -44,7 +44,7 @@ func (a api) ready(r *http.Request) (reply, error) {
 // judge tells a probe without credentials no names of tasks or brokers.
 func judge(r *http.Request, h Health, unhealthyCode int) (reply, error) {
 	code, v := verdictOn(h, unhealthyCode)
-	if code != http.StatusOK && CallerOf(r.Context()).Role == "" {
+	if _, known := CallerOf(r.Context()); code != http.StatusOK && !known {
 		v.Message = "Send credentials to see why."
 	}
 	return reply{code: code, body: v}, nil

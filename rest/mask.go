@@ -7,7 +7,7 @@ import (
 
 // shownConfig returns a config as the request's caller may see it.
 func (a api) shownConfig(r *http.Request, config map[string]string) map[string]string {
-	if a.access().ShowSecrets && CallerOf(r.Context()).Role == RoleAdmin {
+	if caller, _ := CallerOf(r.Context()); caller.SeesSecrets {
 		return config
 	}
 	return a.worker.Mask(config)

@@ -29,9 +29,11 @@ type Options struct {
 	Log     *slog.Logger // for failed requests
 	Metrics http.Handler // serves /metrics
 	Tasks   http.Handler // serves /debug/tasks
+	DLQ     http.Handler // serves all under /connectors/{name}/dlq, and /check/sample
 
-	Access func() Access // asked at each request, so that passwords can change
-	DLQ    http.Handler  // serves all under /connectors/{name}/dlq, and /check/sample
+	// Identify says who made a request, or why it is refused. Without it every
+	// caller is an admin.
+	Identify func(*http.Request) (Caller, *Error)
 }
 
 type api struct {
@@ -43,9 +45,11 @@ type api struct {
 // The caller gives it a listener, and shuts it down.
 func NewServer(w Worker, o Options) *http.Server {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	if o.Identify == nil {
+		o.Identify = func(*http.Request) (Caller, *Error) { return Caller{Admin: true}, nil }
+	}
 	return &http.Server{
 		Handler:           api{w, o}.routes(),
-		BaseContext:       listenerContext,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      2 * time.Minute,

@@ -7,7 +7,8 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
-// A Worker is what the routes act on. Its methods are called concurrently.
+// A Worker is what the routes act on. Its methods are called concurrently. It
+// gains no methods: what a new route needs is a new field of [Options].
 //
 // Those that take no context answer from memory, and show every write that has
 // returned. An [*Error] is sent as it is, a transient error as 503, and any

@@ -13,7 +13,6 @@ import (
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/keystore"
 	"github.com/connectd-io/connectd/internal/plan"
-	"github.com/connectd-io/connectd/rest"
 )
 
 // accessSettings are the keys that say who may use the REST API.
@@ -77,7 +76,14 @@ func accessKeys() []connect.Key {
 
 // access is how the API is guarded, from one reading of the secrets and certificates.
 type access struct {
-	rest.Access
+	users       map[string]userSettings // if there are any, a caller must be one
+	hosts       []string                // by which a plain loopback listener may be called while there are no users
+	showSecrets bool
+
+	// needsCertificate refuses a request over TLS that has no verified client
+	// certificate. The handshake must not, or health probes could not pass.
+	needsCertificate bool
+
 	serverTLS, peerTLS *tls.Config // nil without an HTTPS listener
 }
 
@@ -90,13 +96,10 @@ func readAccess(props map[string]string, s settings) (*access, []connect.Problem
 			problems = append(problems, connect.Problem{Key: unknown.Key, Message: "is not a key; a user has rest.auth.user.NAME.role, and .password or .token"})
 		}
 	}
-	a := &access{Access: rest.Access{ShowSecrets: !config.MaskSecrets, Hosts: append(config.Hosts, s.AdvertisedHost)}}
-	for name, user := range config.Users {
-		a.Users = append(a.Users, rest.User{Caller: rest.Caller{Name: name, Role: rest.Role(user.Role)}, Password: user.Password, Token: user.Token})
-	}
+	a := &access{users: config.Users, showSecrets: !config.MaskSecrets, hosts: append(config.Hosts, s.AdvertisedHost)}
 	for _, listener := range s.Listeners {
 		host, _, _ := net.SplitHostPort(listenAddress(listener))
-		a.Hosts = append(a.Hosts, host)
+		a.hosts = append(a.hosts, host)
 	}
 	if slices.ContainsFunc(s.Listeners, isHTTPS) {
 		problems = append(problems, a.readTLS(props)...)
@@ -138,7 +141,7 @@ func (a *access) loadTLS(config httpsSettings) (err error) {
 	if a.serverTLS, err = config.Server(config.ClientAuth); err != nil {
 		return err
 	}
-	if a.NeedsCertificate = config.ClientAuth == "required"; a.NeedsCertificate {
+	if a.needsCertificate = config.ClientAuth == "required"; a.needsCertificate {
 		a.serverTLS.ClientAuth = tls.VerifyClientCertIfGiven
 	}
 	a.peerTLS, err = config.Client()
@@ -150,7 +153,7 @@ func (n *Node) guarded(l net.Listener, listener string) net.Listener {
 	a, secure := n.access.Load(), isHTTPS(listener)
 	switch {
 	case l.Addr().(*net.TCPAddr).IP.IsLoopback():
-	case len(a.Users) == 0 && (!secure || !a.NeedsCertificate):
+	case len(a.users) == 0 && (!secure || !a.needsCertificate):
 		n.log.Warn("The REST API has no authentication, and other hosts can reach it; set rest.auth.user.NAME.password and .role", "listener", listener)
 	case !secure:
 		n.log.Warn("Passwords and tokens reach the REST API unencrypted; use an https listener", "listener", listener)

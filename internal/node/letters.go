@@ -20,8 +20,8 @@ func (n *Node) newLetters() (*dlq.Service, error) {
 		Catalog: n.catalog, Topic: n.settings.jobs(), CreateTopic: n.settings.CreateTopics, Offsets: n.store.Offsets, Log: n.log,
 		Connector: n.connectorForLetters,
 		Caller: func(ctx context.Context) (string, bool) {
-			caller := rest.CallerOf(ctx)
-			return caller.Name, caller.Role == rest.RoleAdmin
+			caller, _ := rest.CallerOf(ctx)
+			return caller.Name, caller.Admin
 		},
 	})
 }

@@ -25,13 +25,14 @@ func (n *Node) serve(version string) error {
 	}
 	n.cluster = newMembership(n)
 	n.server = rest.NewServer(api{n}, rest.Options{
-		Version: version,
-		Log:     n.log,
-		Metrics: promhttp.HandlerFor(n.env.Metrics, promhttp.HandlerOpts{}),
-		Tasks:   http.HandlerFunc(n.serveTasks),
-		DLQ:     n.letters,
-		Access:  func() rest.Access { return n.access.Load().Access },
+		Version:  version,
+		Log:      n.log,
+		Metrics:  promhttp.HandlerFor(n.env.Metrics, promhttp.HandlerOpts{}),
+		Tasks:    http.HandlerFunc(n.serveTasks),
+		DLQ:      n.letters,
+		Identify: func(r *http.Request) (rest.Caller, *rest.Error) { return n.access.Load().identify(r) },
 	})
+	n.server.BaseContext = listenerContext
 	for _, l := range n.listeners {
 		go func() {
 			if err := n.server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
