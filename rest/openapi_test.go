@@ -19,14 +19,28 @@ import (
 
 // A document is the part of OpenAPI that openapi.json uses.
 type document struct {
-	Paths      map[string]struct{ Get, Put, Post, Patch, Delete *operation }
+	Paths map[string]struct {
+		Parameters                    []*parameter
+		Get, Put, Post, Patch, Delete *operation
+	}
 	Components struct {
-		Responses map[string]response
-		Schemas   map[string]schema
+		Parameters map[string]*parameter
+		Responses  map[string]response
+		Schemas    map[string]schema
 	}
 }
 
-type operation struct{ Responses map[string]response }
+type operation struct {
+	Parameters  []*parameter
+	RequestBody *response
+	Responses   map[string]response
+}
+
+type parameter struct {
+	Ref      string `json:"$ref"`
+	Name, In string
+	Schema   *schema
+}
 
 type response struct {
 	Ref     string `json:"$ref"`
@@ -56,6 +70,7 @@ func readDocument(t *testing.T) (d document, operations map[string]*operation) {
 	for path, item := range d.Paths {
 		for method, op := range map[string]*operation{"GET": item.Get, "PUT": item.Put, "POST": item.Post, "PATCH": item.Patch, "DELETE": item.Delete} {
 			if op != nil {
+				op.Parameters = append(op.Parameters, item.Parameters...)
 				operations[method+" "+path] = op
 			}
 		}
@@ -111,7 +126,8 @@ func start(t *testing.T, changes map[string]string) *nodetest.Worker {
 		}
 		mediaType, _, _ := strings.Cut(a.Header.Get("Content-Type"), ";")
 		content, hasType := described.Content[mediaType]
-		if !ok || hasType != (a.Body != "") || hasType != (len(described.Content) > 0) {
+		hasBody := a.Body != "" || mediaType == "application/x-ndjson" // which may have no lines
+		if !ok || hasType != hasBody || hasType != (len(described.Content) > 0) {
 			t.Errorf("%s %s = %d %q, which openapi.json does not describe", a.Method, a.Path, a.Code, mediaType)
 		} else if mediaType == "application/json" {
 			if err := d.check(content.Schema, json.RawMessage(a.Body)); err != nil {
