@@ -1,0 +1,90 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/connectd-io/connectd/"
+
+// layers lists the runtime from the top. A package, with all that lies under
+// it, imports only from the layers below its own.
+var layers = [][]string{
+	{"cmd", "examples"},
+	{"connect/worker"},
+	{"internal/cli"},
+	{"internal/node"},
+	{"rest", "internal/cluster", "internal/dlq"},
+	{"internal/task", "internal/store"},
+	{"internal/plan"},
+	{"reporter", "internal/kafka", "internal/metrics", "internal/secret", "connect/transform"},
+	{"connect/converter", "connect/connecttest"},
+	{"internal/configfile", "internal/javaregexp", "internal/keystore", "internal/retry", "internal/sfsim"},
+	{"connect"},
+}
+
+// testTools may import anything, and only tests may import them.
+var testTools = []string{"internal/bench", "internal/chaos", "internal/differential", "internal/e2e", "internal/node/nodetest", "internal/testenv"}
+
+func within(path, root string) bool { return strings.HasPrefix(path+"/", root+"/") }
+
+// place returns the longest entry of layers that holds a package, or -1.
+func place(path string) (layer int, root string) {
+	layer = -1
+	for i, roots := range layers {
+		for _, r := range roots {
+			if within(path, r) && len(r) > len(root) {
+				layer, root = i, r
+			}
+		}
+	}
+	return layer, root
+}
+
+func mayImport(from, to string) bool {
+	isTool := func(path string) bool {
+		return slices.ContainsFunc(testTools, func(root string) bool { return within(path, root) })
+	}
+	fromLayer, fromRoot := place(from)
+	toLayer, toRoot := place(to)
+	switch parts := strings.Split(from, "/"); {
+	case isTool(from) || isTool(to):
+		return isTool(from)
+	case parts[0] == "connectors":
+		return to == "connect" || to == "internal/javaregexp" || within(to, "connectors/"+parts[1]) || within(to, "connectors/internal") ||
+			from == "connectors/kafka" && to == "internal/kafka"
+	case within(to, "connectors"):
+		return fromLayer == 0
+	}
+	return fromLayer >= 0 && (toLayer > fromLayer || toRoot == fromRoot)
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	list, err := exec.CommandContext(t.Context(), "go", "list", "-e", "-tags=nessie", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	if err != nil || !strings.Contains(string(list), module+"internal/task ") {
+		t.Fatalf("go list: %v", err)
+	}
+	for line := range strings.Lines(string(list)) {
+		paths := strings.Fields(line)
+		from := strings.TrimPrefix(paths[0], module)
+		for _, path := range paths[1:] {
+			if to, ours := strings.CutPrefix(path, module); ours && !mayImport(from, to) {
+				t.Errorf("%s imports %s, against the layers of docs/architecture.md", from, to)
+			}
+		}
+	}
+}
+
+func TestTheLayersRefuseAWrongImport(t *testing.T) {
+	for _, pair := range [][2]string{
+		{"connect", "internal/retry"}, {"internal/task", "internal/node"}, {"rest", "internal/dlq"}, {"internal/task", "connectors/file"},
+		{"connectors/postgres", "internal/kafka"}, {"connectors/trino", "connectors/clickhouse"}, {"internal/cli", "internal/testenv"},
+		{"internal/unlisted", "connect"}, {"internal/node", "internal/unlisted"},
+	} {
+		if mayImport(pair[0], pair[1]) {
+			t.Errorf("%s may import %s", pair[0], pair[1])
+		}
+	}
+}
