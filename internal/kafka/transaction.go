@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/retry"
 )
 
@@ -18,6 +19,12 @@ import (
 // producer is of no more use: starting anew under the same id could fence a
 // successor, so only a task that then reads its offsets again may do that.
 var ErrAborted = errors.New("the epoch's transaction is aborted")
+
+// The client repeats a request that went unanswered, and the first copy may still
+// arrive. It does not say which transaction it is for, so it would end a later
+// one halfway, or rewind its offsets. Only a new producer and membership fence it.
+var errStrayed error = &connect.Error{Kind: connect.KindTransient, Type: connect.ErrorConnection,
+	Err: errors.New("a connection broke during an earlier commit or abort, which could yet arrive and act on this transaction")}
 
 // A coordinator is briefly busy after each transaction and in each rebalance.
 var awaitCoordinator = retry.Policy{Timeout: -1, MaxDelay: 100 * time.Millisecond}
@@ -133,6 +140,9 @@ func survivors(records []*Outgoing, stop bool) (again []*Outgoing, poison int) {
 
 func (p *Producer) beginAndDeliver(ctx context.Context, records []*Outgoing, stop bool) (refused bool, err error) {
 	if !p.txn.open && len(records) > 0 {
+		if p.watch.strayed.Load() {
+			return false, errStrayed
+		}
 		if err := p.client.BeginTransaction(); err != nil {
 			return false, err
 		}

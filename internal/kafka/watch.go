@@ -25,6 +25,8 @@ type Watch struct {
 	mu       sync.Mutex
 	answered time.Time
 	failure  error // the latest since the last answer
+
+	strayed atomic.Bool // a commit or an abort went unanswered, and may yet arrive
 }
 
 // OnBrokerConnect implements a hook of franz-go.
@@ -40,6 +42,14 @@ func (w *Watch) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.D
 	opening := key == kmsg.ApiVersions.Int16() || key == kmsg.SASLHandshake.Int16() || key == kmsg.SASLAuthenticate.Int16()
 	if err == nil && !opening || errors.Is(err, os.ErrDeadlineExceeded) {
 		w.note(err)
+	}
+}
+
+// OnBrokerE2E implements a hook of franz-go.
+func (w *Watch) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	settles := key == kmsg.EndTxn.Int16() || key == kmsg.TxnOffsetCommit.Int16() || key == kmsg.OffsetCommit.Int16()
+	if settles && e2e.BytesWritten > 0 && e2e.Err() != nil {
+		w.strayed.Store(true)
 	}
 }
 
