@@ -118,6 +118,8 @@ var clockSyntax = regexp.MustCompile(`^\d\d?:\d\d(:\d\d(\.\d+)?)? ?([Zz]|[+-][\d
 func coerceClock(v connect.Value, t *dataType) (string, *misfit) {
 	const layout = "15:04:05.999999999"
 	switch text := strings.TrimSpace(v.Text()); {
+	case v.Type() == connect.TypeTime && v.Time().Unix() == secondsPerDay:
+		return "24:00:00", nil
 	case v.Type() == connect.TypeTime:
 		return v.Time().Format(layout), nil
 	case v.Type().IsInt():

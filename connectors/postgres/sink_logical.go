@@ -69,12 +69,15 @@ var logicalTypes = map[string]logicalType{
 	debeziumData + "Tsvector": {"tsvector", nil},
 }
 
-// spellLogical returns a value that needs no schema to be read as type t.
+// spellLogical returns, for a value that has a schema, one that needs none to be read as type t.
 func spellLogical(v connect.Value, t *dataType) connect.Value {
-	if s := v.Schema(); s != nil && s.Name != "" {
+	if s := v.Schema(); s.Name != "" {
 		if spell := logicalTypes[s.Name].spell; spell != nil && !(isNested(v) && t.isJSON()) {
 			return spell(v, t)
 		}
+	}
+	if v.Type() == connect.TypeTimestamp || v.Type() == connect.TypeTime {
+		return spellAvroClock(v, t)
 	}
 	return v
 }

@@ -108,6 +108,18 @@ func TestLogicalTypesIntoOtherColumns(t *testing.T) {
 	db.expect("TABLE t", `1|1|1969-12-31 23:00:00.000001+00|"a"=>"b"|1|-Infinity|NaN|infinity|"a"`)
 }
 
+func TestAvroLogicalTypes(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, c0 timestamp, c1 timestamp, c2 bigint, c3 time)")
+	avro := func(name string, v connect.Value) connect.Value {
+		return v.WithSchema(&connect.Schema{Type: v.Type(), Parameters: []connect.Field{{Name: "connectd.logical.type", Value: connect.String(name)}}})
+	}
+	at, batch := connect.Timestamp(time.UnixMicro(1)), batchOf(`1 => {}`)
+	batch.Records[0].Value = describedRow(avro("timestamp-micros", at), avro("local-timestamp-micros", at), avro("timestamp-nanos", at), avro("time-micros", connect.Time(24*time.Hour)))
+	mustWrite(t, db.mirror("db.timezone=Europe/Paris"), batch)
+	db.expect("TABLE t", "1|1970-01-01 01:00:00.000001|1970-01-01 00:00:00.000001|1000|24:00:00")
+}
+
 func TestLogicalDefaultsAndNulls(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, "SELECT 1")

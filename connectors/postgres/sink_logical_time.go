@@ -63,9 +63,27 @@ func wallClock(unit time.Duration) func(connect.Value, *dataType) connect.Value 
 		if text := infinityOf(n, unit); text != "" {
 			return text
 		}
-		return spellCalendar(time.Unix(n/perSecond, n%perSecond*int64(unit)).UTC(), "-01-02 15:04:05.999999999")
+		return spellCalendar(time.Unix(n/perSecond, n%perSecond*int64(unit)).UTC(), afterYearToClock)
 	})
 }
+
+// spellAvroClock is for the Avro times that Kafka Connect has as plain numbers,
+// so that the tables it filled have columns of numbers for them.
+func spellAvroClock(v connect.Value, t *dataType) connect.Value {
+	switch name := parameter(v.Schema(), "connectd.logical.type"); {
+	case t.Category == "N" && strings.HasSuffix(name, "-millis"):
+		return connect.Int64(v.Time().UnixMilli())
+	case t.Category == "N" && strings.HasSuffix(name, "-micros"):
+		return connect.Int64(v.Time().UnixMicro())
+	case t.Category == "N" && strings.HasSuffix(name, "-nanos"):
+		return connect.Int64(v.Time().UnixNano())
+	case strings.HasPrefix(name, "local-"):
+		return connect.String(spellCalendar(v.Time(), afterYearToClock))
+	}
+	return v
+}
+
+const afterYearToClock = "-01-02 15:04:05.999999999"
 
 func spellCalendar(at time.Time, afterYear string) string {
 	return withYear(int64(at.Year()), at.Format(afterYear))
