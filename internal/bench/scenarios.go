@@ -11,7 +11,7 @@ type scenario struct {
 	name    string
 	engine  *engine
 	measure measurement
-	once    bool // too long to repeat, or only there to be seen
+	once    bool // too long to repeat
 	cold    bool // starts its own worker, so there is nothing to warm
 }
 
@@ -42,7 +42,7 @@ func scenarios(o *options, peer *engine) []scenario {
 	return slices.Concat(
 		[]scenario{{name: "postgres/limit", measure: limit(n).measure}},
 		both("postgres/clean", n, clean),
-		[]scenario{{name: "postgres/clean-without-unnest/peer", engine: peer, measure: withoutUnnest(n / 2), once: true}},
+		[]scenario{{name: "postgres/clean-without-unnest/peer", engine: peer, measure: withoutUnnest(n / 2)}},
 		both("postgres/1%-bad", n, upserts(1, len(flaws), nil)),
 		both("postgres/10%-bad", n, upserts(10, len(flaws), nil)),
 		both("postgres/1%-unreadable", n, upserts(1, unreadableFlaws, nil)),

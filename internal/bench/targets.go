@@ -17,6 +17,7 @@ func targets(o *options) []target {
 	const clean, oneBad, tenBad = "postgres/clean/connectd", "postgres/1%-bad/connectd", "postgres/10%-bad/connectd"
 	return []target{
 		{"Clean upserts, against the peer", rate, clean, "postgres/clean/peer", atLeast, 2},
+		{"Clean upserts, against the peer without `unnest`", rate, clean, "postgres/clean-without-unnest/peer", atLeast, 2},
 		{"Clean upserts, against the database's limit", rate, clean, "postgres/limit", atLeast, 0.8},
 		{"1% bad, against clean", rate, oneBad, clean, atLeast, 0.85},
 		{"10% bad, against clean", rate, tenBad, clean, atLeast, 0.7},
