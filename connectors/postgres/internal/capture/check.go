@@ -12,7 +12,7 @@ import (
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
-const minVersion = 12
+const minVersion = 13
 
 // Check returns what the server has against a valid config. It changes nothing.
 func (c Config) Check(ctx context.Context, shared Shared) []connect.Problem {
@@ -65,14 +65,9 @@ func (k *checker) check(ctx context.Context) error {
 		if !t.readable && k.SnapshotMode != "no_data" && k.filter.snapshots.admits(t.String()) {
 			unreadable = append(unreadable, t)
 		}
-		r, generated, err := readPublished(ctx, k.conn, t)
+		r, err := readPublished(ctx, k.conn, t)
 		if err != nil {
 			return err
-		}
-		for _, name := range generated {
-			if name = t.String() + "." + name; k.filter.columns.admits(name) {
-				k.problems = append(k.problems, warning("column.exclude.list", "%s is left out, since PostgreSQL does not publish generated columns", name))
-			}
 		}
 		for _, concern := range k.newTable(r).concerns {
 			k.problems = append(k.problems, warning("table.include.list", "%s", concern))

@@ -171,6 +171,7 @@ func filtersAndPublications(t *testing.T, server string) {
 	r := rig.start()
 	r.exec(fmt.Sprintf(rows, 2))
 	r.want("t r {id:1} null {id:1,v:a}", "u r {id:1} null {id:1}", "t c {id:2} null {id:2,v:a}", "u c {id:2} null {id:2}")
+	wantWords(t, r.said.String(), "public.u.twice is left out")
 	r.commit(r.last)
 	r.stop()
 	before := published()

@@ -109,13 +109,29 @@ func TestTheServerShutsDownAndTheStreamGoesOn(t *testing.T) {
 	restart()
 	wantEachIDOnce(t, append(records, r.catchUp()...), 30000)
 
+	r.commit(r.last)
+	r.stop()
+
+	// The server gives up a slot that holds too much.
+	r.exec("TRUNCATE t; INSERT INTO t VALUES (1)", "ALTER SYSTEM SET max_slot_wal_keep_size = 0", "SELECT pg_reload_conf()")
+	testenv.Eventually(t, "the slot to be invalidated", func() bool {
+		r.exec("SELECT pg_switch_wal()", "CHECKPOINT")
+		return r.ofSlot("wal_status") == "lost"
+	})
+	r.exec("ALTER SYSTEM RESET max_slot_wal_keep_size", "SELECT pg_reload_conf()")
+	_, err := rig.tryStart()
+	wantWords(t, fmt.Sprint(err), "invalidated", r.position().commit.String())
+	rig.set("snapshot.mode=when_needed")
+	r = rig.start()
+	r.want("t r {id:1} null {id:1,v:null}")
+
 	r.stop()
 	r.dropSlot()
 	r.exec("ALTER SYSTEM SET wal_level = replica")
 	r.disconnect()
 	server.Halt()
 	server.Start()
-	_, err := rig.tryStart()
+	_, err = rig.tryStart()
 	wantWords(t, fmt.Sprint(err), "wal_level is replica")
 	wantWords(t, rig.check(), "error slot.name: the server's wal_level is replica")
 }

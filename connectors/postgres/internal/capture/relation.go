@@ -14,6 +14,7 @@ type relation struct {
 	attributes []attribute
 	key        []string
 	types      map[uint32]pgType
+	withheld   []string // generated columns, which pgoutput does not send
 }
 
 type attribute struct {
@@ -93,22 +94,22 @@ func (r *relation) readTypes(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // readPublished describes a table with the columns that pgoutput would send.
-// It also returns the generated columns, which it would not.
-func readPublished(ctx context.Context, conn *pgx.Conn, t listed) (r relation, generated []string, err error) {
+func readPublished(ctx context.Context, conn *pgx.Conn, t listed) (r relation, err error) {
 	if r, err = readRelation(ctx, conn, t.tableName, t.oid); err != nil {
-		return r, nil, err
+		return r, err
 	}
 	// Since version 18 a publication can have generated columns, and then lists them.
 	listsGenerated := majorVersion(conn) >= 18
 	r.attributes = slices.DeleteFunc(r.attributes, func(a attribute) bool {
 		listed := slices.Contains(t.columns, a.name)
 		if a.generated && (!listsGenerated || !listed) {
-			generated = append(generated, a.name)
+			r.withheld = append(r.withheld, a.name)
 			return true
 		}
 		return t.columns != nil && !listed
 	})
-	return r, generated, r.readTypes(ctx, conn)
+	err = r.readTypes(ctx, conn)
+	return r, err
 }
 
 // asAnnounced replaces the catalog's columns with those that the stream gave,
@@ -116,6 +117,11 @@ func readPublished(ctx context.Context, conn *pgx.Conn, t listed) (r relation, g
 func (r *relation) asAnnounced(announced []attribute, identityIsPrimaryKey bool) {
 	now := r.attributes
 	r.attributes = slices.Clone(announced)
+	for _, a := range now {
+		if a.generated && !slices.Contains(r.names(), a.name) {
+			r.withheld = append(r.withheld, a.name)
+		}
+	}
 	var identity []string
 	for i := range r.attributes {
 		a := &r.attributes[i]

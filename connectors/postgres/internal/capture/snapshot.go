@@ -129,7 +129,7 @@ type copying struct {
 }
 
 func (c *copier) copy(conn *pgx.Conn, t listed, during position, digestAfter string) error {
-	r, _, err := readPublished(c.ctx, conn, t)
+	r, err := readPublished(c.ctx, conn, t)
 	if err != nil {
 		return err
 	}

@@ -57,10 +57,16 @@ func (s *settings) newTable(r relation) *table {
 		topic: notInTopic.ReplaceAllString(strings.Join([]string{s.TopicPrefix, r.schema, r.name}, s.TopicDelimiter), "_"),
 	}
 	var values []column
+	taken := map[string]bool{}
 	key := make([]column, len(t.keyNames))
 	for i, a := range r.attributes {
+		field := adjustName(s.FieldNames, a.name, "")
+		for taken[field] { // two names can be adjusted to one, and a struct's must differ
+			field += "_"
+		}
+		taken[field] = true
 		m := s.mappingOf(r.types, a.typeOID, a.modifier)
-		c := newColumn(a, i, adjustName(s.FieldNames, a.name, ""), m)
+		c := newColumn(a, i, field, m)
 		if place := slices.Index(t.keyNames, a.name); place >= 0 {
 			key[place], t.identityHasKey = c, t.identityHasKey && a.identifies
 		}
@@ -77,11 +83,12 @@ func (s *settings) newTable(r relation) *table {
 				t.labels[i][label] = true
 			}
 		}
-		// Two names can be adjusted to one, and a struct's must differ.
-		for slices.ContainsFunc(values, func(other column) bool { return other.field == c.field }) {
-			c.field += "_"
-		}
 		values = append(values, c)
+	}
+	for _, name := range r.withheld {
+		if name = r.String() + "." + name; s.filter.columns.admits(name) {
+			t.concerns = append(t.concerns, name+" is left out, since the publication does not send generated columns")
+		}
 	}
 	if !t.identityHasKey && slices.ContainsFunc(r.attributes, func(a attribute) bool { return a.identifies }) {
 		t.concerns = append(t.concerns, fmt.Sprintf("The key of %s is not in its replica identity, so its deletes have no key and a change of key shows as an update; set REPLICA IDENTITY FULL", r))
