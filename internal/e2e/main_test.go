@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 
 func plugins() []connect.Plugin {
 	return slices.Concat(converter.All(), transform.All(), []connect.Plugin{
-		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(), clickhouse.Sink(), trino.Sink(), nessie.Sink(),
+		file.Sink(), file.Source(), kafka.Sink(), postgres.Sink(), postgres.Source(), clickhouse.Sink(), trino.Sink(), nessie.Sink(),
 		salesforce.Source(), salesforce.Sink(), salesforce.PlatformEventSink(),
 	})
 }
