@@ -59,7 +59,7 @@ func (c *registryConverter) Encode(ctx context.Context, topic string, v connect.
 		c.targets.Put(use{topic, schema}, t)
 	}
 	if !c.KeepNulls {
-		v = datum.WithDefaults(schema, v)
+		v = datum.WithDefaults(schema, v).WithSchema(v.Schema())
 	}
 	out, m := t.Append(binary.BigEndian.AppendUint32(append(c.scratch[:0], 0), uint32(t.id)), t.name, v)
 	if m == nil {
