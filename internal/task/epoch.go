@@ -21,7 +21,7 @@ const (
 type epoch struct {
 	due    <-chan time.Time // nil while there is nothing to commit
 	counts Counts
-	bytes  int // read; a dead letter keeps the whole fetch that it came in
+	bytes  int // of the consumed records that failed
 	topics map[string]bool
 }
 
@@ -32,8 +32,7 @@ func (s *session) beginEpoch() {
 }
 
 func (s *session) epochIsFull() bool {
-	letters := s.reporter.Queued()
-	return s.producer.Uncommitted() > epochBytes || letters >= epochLetters || letters > 0 && s.epoch.bytes > epochBytes
+	return s.producer.Uncommitted()+s.epoch.bytes > epochBytes || s.reporter.Queued() >= epochLetters
 }
 
 // settleable returns the end of the records at the head whose fate is final.
@@ -109,6 +108,7 @@ func (s *session) account(it *item) {
 func (s *session) report(f *reporter.Failure) bool {
 	s.beginEpoch()
 	s.metrics.RecordErrors.Inc()
+	s.epoch.bytes += sizeOf(f.Record.Consumed)
 	queued := s.reporter.Queued()
 	if s.reporter.Report(f) {
 		s.metrics.Logged.Inc()

@@ -137,14 +137,19 @@ func TestRestartedTaskRetriesAfresh(t *testing.T) {
 }
 
 func TestBatchThatAlwaysTimesOutIsHalved(t *testing.T) {
-	r := newRig(t)
-	r.dest.inject(faults{before: func(_ context.Context, batch *connect.Batch) error {
-		if len(batch.Records) > 2 {
-			return connect.Transient(context.DeadlineExceeded)
-		}
-		return nil
-	}})
-	r.send(rows(0, 4)...)
-	r.awaitCounts(r.start(exactly), task.Counts{Written: 4})
-	r.equal("rows", r.dest.contents(), rows(0, 4))
+	t.Parallel()
+	for _, g := range guarantees {
+		t.Run(g, func(t *testing.T) {
+			r := newRig(t)
+			r.dest.inject(faults{before: func(_ context.Context, batch *connect.Batch) error {
+				if len(batch.Records) > 2 {
+					return connect.Transient(context.DeadlineExceeded)
+				}
+				return nil
+			}})
+			r.send(rows(0, 4)...)
+			r.awaitCounts(r.start(guarantee(g)), task.Counts{Written: 4})
+			r.equal("rows", r.dest.contents(), rows(0, 4))
+		})
+	}
 }

@@ -168,22 +168,3 @@ func (o *output) Close() error {
 	}
 	return nil
 }
-
-func messageOf(r *kgo.Record) *connect.Message {
-	m := new(connect.Message)
-	fillMessage(m, r)
-	return m
-}
-
-func fillMessage(m *connect.Message, r *kgo.Record) {
-	*m = connect.Message{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value}
-	if r.Timestamp.UnixMilli() >= 0 { // Kafka's "none" is -1
-		m.Timestamp = r.Timestamp
-	}
-	if len(r.Headers) > 0 {
-		m.Headers = make([]connect.Header, len(r.Headers))
-		for i, h := range r.Headers {
-			m.Headers[i] = connect.Header{Name: h.Key, Value: h.Value}
-		}
-	}
-}

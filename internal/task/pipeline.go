@@ -133,6 +133,7 @@ func (s *session) fail(c *chunk, i int, class reporter.Class, at site, attempts 
 		Class: class, Stage: at.stage, Component: at.component, JavaClass: at.javaClass,
 		Attempts: attempts, Reported: s.reporter.Reports(class), Record: c.records[i],
 	}
+	f.Record.Consumed = detach(f.Record.Consumed)
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		f.Serialized = refused.serialized
 	}

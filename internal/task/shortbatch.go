@@ -7,9 +7,9 @@ import (
 	"github.com/connectd-io/connectd/internal/plan"
 )
 
-// A shortBatch stands in for task.batch.records unless it is zero. An
-// exactly-once write that times out keeps nothing, so a batch that is too slow,
-// as one full of poison is, would else be tried whole for ever.
+// A shortBatch stands in for task.batch.records unless it is zero. A write that
+// times out may keep nothing, so a batch that is too slow, as one full of
+// poison is, would else be tried whole for ever.
 type shortBatch int
 
 func (n *shortBatch) noteLoss(records int, err error) {

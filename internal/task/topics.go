@@ -208,7 +208,7 @@ func (c *chunk) add(l *lane, r *kgo.Record, m *connect.Message) {
 		it.fate = marker
 	}
 	l.stored.recover(&it, &record)
-	c.records, c.items, c.bytes = append(c.records, record), append(c.items, it), c.bytes+len(m.Key)+len(m.Value)
+	c.records, c.items, c.bytes = append(c.records, record), append(c.items, it), c.bytes+sizeOf(m)
 }
 
 func (in *topics) pass(it *item, r *connect.Record) { it.lane.next = r.Consumed.Offset + 1 }

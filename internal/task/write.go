@@ -22,7 +22,7 @@ type batch struct {
 func (s *session) take(c *chunk) *connect.TaskError {
 	c.dropRevoked()
 	count := c.unsettled()
-	s.head, s.epoch.bytes = c, s.epoch.bytes+c.bytes
+	s.head = c
 	s.board.addInFlight(count)
 	s.metrics.Read.Add(float64(count))
 	return s.advance()
@@ -205,6 +205,11 @@ func (s *session) loseEpoch(err error) *connect.TaskError {
 func (s *session) awaitOutage(b *batch, err error) *connect.TaskError {
 	delay, again := s.writeDelay.Next(err)
 	if again {
+		// The first retry is the same batch, which a sink may know for a repeat.
+		// Under report the budget ends the wait, and should end it for all.
+		if s.writeDelay.Failures() > 1 && !s.reportsOutages() {
+			s.shortBatch.noteLoss(len(b.Records), err)
+		}
 		s.noteRetry(s.atWrite, err)
 		s.retryAt = time.After(delay)
 		return s.commit()
