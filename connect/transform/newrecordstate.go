@@ -246,8 +246,11 @@ func (t *newRecordState) dropFields(r *connect.Record) (err error) {
 		return nil
 	}
 	list := r.Headers[at].Value
+	if list.Type() == connect.TypeString { // as the header converter leaves it
+		list, _ = connect.ParseJSON([]byte(list.Text()))
+	}
 	if list.Type() != connect.TypeArray {
-		return connect.BadRecordf("header %q is of type %s, and drop.fields.header.name needs an array of names", t.DropHeader, list.Type())
+		return connect.BadRecordf("header %q must be an array of names for drop.fields.header.name", t.DropHeader)
 	}
 	if t.DropFromKey {
 		if r.Key, err = t.without(r.Key, list.Items()); err != nil {

@@ -39,7 +39,7 @@ func TestExtractNewRecordStateWithoutSchemas(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := connect.Record{Value: parse(t, tt.in), Headers: []connect.Field{{Name: "unchanged", Value: parse(t, `["to"]`)}}}
+		r := connect.Record{Value: parse(t, tt.in), Headers: []connect.Field{{Name: "unchanged", Value: connect.String(`["to"]`)}}}
 		keep, err := transform.Apply(t.Context(), &r)
 		value, _ := r.Value.AppendJSON(nil)
 		got := r.Topic + string(value)

@@ -20,21 +20,21 @@ type change struct {
 
 func (ch *change) removes() bool { return ch.mode == modeDelete || ch.mode == modeTruncate }
 
-func (c *sinkConfig) changeOf(r *connect.Record) (ch change, why *misfit) {
-	ch.topic = r.Topic
-	var e event
-	if c.Unwrap {
-		e = eventOf(r)
-	}
-	if ch.inEnvelope = e.op != ""; !ch.inEnvelope {
-		e.row = r.Value
+// read makes ch the change that a record asks for.
+func (c *sinkConfig) read(r *connect.Record, ch *change) (why *misfit) {
+	*ch = change{route: route{topic: r.Topic}}
+	e := event{row: r.Value}
+	if c.Unwrap && mayBeEvent(&r.Value) {
+		if opened := eventOf(r); opened.op != "" {
+			e, ch.inEnvelope = opened, true
+		}
 	}
 	if ch.mode, why = c.modeOf(e.op, e.row.IsNull()); ch.mode == "" {
-		return ch, why
+		return why
 	}
 	if len(c.sourceFields) > 0 {
-		if ch.source, why = c.sourceOf(e); why != nil {
-			return ch, why
+		if ch.source, why = c.sourceOf(e.source); why != nil {
+			return why
 		}
 	}
 
@@ -42,13 +42,13 @@ func (c *sinkConfig) changeOf(r *connect.Record) (ch change, why *misfit) {
 	switch ch.fields, isObject = fieldsOf(e.row); {
 	case ch.mode == modeTruncate:
 		ch.fields = nil
-		return ch, nil
+		return nil
 	case ch.mode == modeDelete && c.KeyMode != keyValue:
 		ch.fields = nil
 	case e.row.Type() == connect.TypeString && e.row.Schema() != nil && !ch.inEnvelope:
 		ch.fields = []connect.Field{{Name: c.TextColumn, Value: e.row}}
 	case !isObject:
-		return ch, &misfit{pgsql.CodeWrongType, "the record's value has type " + e.row.Type().String() + ", and a row needs an object with fields"}
+		return &misfit{pgsql.CodeWrongType, "the record's value has type " + e.row.Type().String() + ", and a row needs an object with fields"}
 	case e.row.Schema() != nil:
 		// The null in a change event is the source's own, whatever the column's default there.
 		ch.fields = c.described(ch.fields, e.row.Schema(), c.NullDefault && !ch.inEnvelope)
@@ -57,7 +57,7 @@ func (c *sinkConfig) changeOf(r *connect.Record) (ch change, why *misfit) {
 		ch.fields = c.withTimestamps(ch.fields)
 	}
 	ch.key, why = c.keyOf(r)
-	return ch, why
+	return why
 }
 
 // modeOf returns no mode, and no misfit, for a record that is skipped.

@@ -189,7 +189,10 @@ func coerceNumber(v connect.Value, t *dataType) (string, *misfit) {
 	if !isNumber(v) && v.Type() != connect.TypeString {
 		return "", wrongType(v, t)
 	}
-	text := strings.TrimSpace(v.String())
+	text := v.Text()
+	if v.Type() != connect.TypeDecimal {
+		text = strings.TrimSpace(v.String())
+	}
 	if !isNumber(v) && !decimalSyntax.MatchString(text) && !notFinite.MatchString(text) {
 		return "", invalid(t)
 	}

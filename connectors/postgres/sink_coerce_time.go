@@ -20,12 +20,15 @@ const (
 // coerceInstant reads a number as Kafka Connect does: days since 1970 for a
 // date, and milliseconds for a timestamp.
 func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *misfit) {
-	if text := infinityIn(v, t); text != "" {
-		return text, nil
+	if v.Type() != connect.TypeString {
+		if text := infinityIn(v, t); text != "" {
+			return text, nil
+		}
 	}
-	at, zoned := v.Time(), v.Type() != connect.TypeDate
+	at, zoned := time.Time{}, v.Type() != connect.TypeDate
 	switch {
 	case v.Type() == connect.TypeTimestamp, v.Type() == connect.TypeDate:
+		at = v.Time()
 	case v.Type().IsInt() && t.OID == pgtype.DateOID:
 		if v.Int() > maxEpochDays || v.Int() < -maxEpochDays {
 			return "", &misfit{pgsql.CodeTimeOverflow, "a number for a date counts days since 1970, and this one is out of range"}
@@ -60,8 +63,6 @@ func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *
 // infinityIn returns "" unless v is the number that stands for an infinity.
 func infinityIn(v connect.Value, t *dataType) string {
 	switch {
-	case v.Type() == connect.TypeString:
-		return ""
 	case v.Type() == connect.TypeTimestamp:
 		return infinityOf(v.Time().UnixMilli(), time.Millisecond)
 	case v.Type() == connect.TypeDate:

@@ -71,8 +71,7 @@ func (c sinkConfig) resolved() sinkConfig {
 
 // keeps reports whether the lists of fields let one be written.
 func (c *sinkConfig) keeps(topic, field string) bool {
-	return len(c.Include)+len(c.Exclude) == 0 ||
-		!listsField(c.Exclude, topic, field) && (len(c.Include) == 0 || listsField(c.Include, topic, field))
+	return !listsField(c.Exclude, topic, field) && (len(c.Include) == 0 || listsField(c.Include, topic, field))
 }
 
 func listsField(list []string, topic, field string) bool {

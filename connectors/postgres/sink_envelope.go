@@ -20,6 +20,20 @@ const (
 	opNoRow    = "m" // a logical message, and with it heartbeats and schema changes
 )
 
+func isEventField(name string) bool {
+	switch name {
+	case "before", "after", "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction", "message",
+		"databaseName", "schemaName", "ddl", "tableChanges":
+		return true
+	}
+	return false
+}
+
+// mayBeEvent rules plain JSON out by its first field.
+func mayBeEvent(v *connect.Value) bool {
+	return v.Schema() != nil || len(v.Fields()) > 0 && isEventField(v.Fields()[0].Name)
+}
+
 // eventOf goes by the schema's name where there is one. Elsewhere it asks for
 // Debezium's own source block and no foreign field, which no row has by chance.
 func eventOf(r *connect.Record) event {
@@ -35,13 +49,8 @@ func eventOf(r *connect.Record) event {
 		return event{}
 	}
 	fields := v.Fields()
-	for i := range fields {
-		switch fields[i].Name {
-		case "before", "after", "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction", "message",
-			"databaseName", "schemaName", "ddl", "tableChanges":
-		default:
-			return event{}
-		}
+	if slices.ContainsFunc(fields, func(f connect.Field) bool { return !isEventField(f.Name) }) {
+		return event{}
 	}
 	source := member(v, "source")
 	switch {

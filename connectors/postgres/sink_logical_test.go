@@ -38,6 +38,7 @@ func TestLogicalTypes(t *testing.T) {
 		{of("time.Date", "-719163"), "date", "0001-12-31 BC"},
 		{of("time.Date", "2932897"), "date", "10000-01-01"},
 		{of("time.Date", fmt.Sprint(time.Date(-5877611, 6, 21, 0, 0, 0, 0, time.UTC).Unix()/secondsPerDay)), "date", "infinity"},
+		{of("time.Date", "2146033979"), "date", "infinity"},
 		{of("time.Date", "-2147472691"), "date", "-infinity"},
 		{of("time.Time", "49500123"), "time", "13:45:00.123"},
 		{of("time.MicroTime", "86400000000"), "time", "24:00:00"},

@@ -12,10 +12,11 @@ import (
 )
 
 // Debezium sends an infinite timestamp as the JDBC driver's count for it, and an
-// infinite date as the days of that count, wrapped to 32 bits.
+// infinite date as a day that PostgreSQL lacks.
 const (
 	infiniteCount, negativeInfiniteCount = 9223372036825200000, -9223372036832400000
-	infiniteDays, negativeInfiniteDays   = -2147472692, -2147472691
+	infiniteDays, negativeInfiniteDays   = 2146033979, -2147472691
+	formerInfiniteDays                   = -2147472692 // of older releases
 )
 
 // infinityOf returns "" for a count of units since 1970 that is finite.
@@ -31,7 +32,7 @@ func infinityOf(n int64, unit time.Duration) string {
 
 func infinityOfDays(n int64) string {
 	switch n {
-	case infiniteDays, math.MaxInt32:
+	case infiniteDays, formerInfiniteDays, math.MaxInt32:
 		return "infinity"
 	case negativeInfiniteDays, math.MinInt32:
 		return "-infinity"
@@ -114,7 +115,7 @@ var signedYear = regexp.MustCompile(`^([+-]\d{4,9})(-.*)$`)
 
 // isoInfinities are the counts above as text, up to the day.
 var isoInfinities = map[string]string{
-	"+294247-01-10": "infinity", "+292278994-08-16": "infinity", "-5877611-06-21": "infinity",
+	"+294247-01-10": "infinity", "+292278994-08-16": "infinity", "+5877611-06-21": "infinity", "-5877611-06-21": "infinity",
 	"-290308-12-21": "-infinity", "-292275055-05-16": "-infinity", "-5877611-06-22": "-infinity",
 }
 

@@ -39,7 +39,7 @@ func (p *placeholder) UnmarshalText(data []byte) (err error) {
 	return nil
 }
 
-func (p *placeholder) matches(v connect.Value) bool {
+func (p *placeholder) matches(v *connect.Value) bool {
 	switch v.Type() {
 	case connect.TypeString:
 		text := v.Text()
@@ -49,14 +49,14 @@ func (p *placeholder) matches(v connect.Value) bool {
 	case connect.TypeArray:
 		items := v.Items()
 		if len(items) == 1 && !items[0].Type().IsInt() {
-			return p.text != "" && (items[0].Text() == p.uuid || !isNested(items[0]) && p.matches(items[0]))
+			return p.text != "" && (items[0].Text() == p.uuid || !isNested(items[0]) && p.matches(&items[0]))
 		}
 		return len(items) == len(p.text) && p.text != "" && slices.EqualFunc(items, []byte(p.text), func(item connect.Value, b byte) bool {
 			return item.Type().IsInt() && item.Int() == int64(int8(b))
 		})
 	case connect.TypeMap, connect.TypeStruct:
 		if len(v.Fields())+len(v.Entries()) == 1 && p.text != "" {
-			pair, _ := fieldsOf(v)
+			pair, _ := fieldsOf(*v)
 			return pair[0].Name == p.text && pair[0].Value.Text() == p.text
 		}
 	}

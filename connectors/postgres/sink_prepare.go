@@ -32,7 +32,8 @@ func (w *write) prepareRows(ctx context.Context) ([]row, error) {
 
 // prepareRow returns the zero row for a record that has nothing to do.
 func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *connect.Error, error) {
-	ch, why := w.config.changeOf(record)
+	var ch change
+	why := w.config.read(record, &ch)
 	switch {
 	case why != nil && len(w.config.sourceFields) > 0:
 		return row{}, why.in(w.config.TableFormat, ""), nil

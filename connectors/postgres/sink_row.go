@@ -33,17 +33,17 @@ func (t *target) rowOf(ch *change) (r row, unknown []connect.Field, rejection *c
 	if rejection := t.setKey(ch); rejection != nil {
 		return r, nil, rejection
 	}
-	keyOnly := ch.mode == modeDelete
+	keyOnly, filters := ch.mode == modeDelete, len(t.config.Include)+len(t.config.Exclude) > 0
 	for i := range ch.fields {
 		f := &ch.fields[i]
 		c := t.columnAt(i, f.Name)
 		switch {
-		case (keyOnly || !t.config.keeps(ch.topic, f.Name)) && !slices.Contains(t.key, c):
+		case (keyOnly || filters && !t.config.keeps(ch.topic, f.Name)) && !slices.Contains(t.key, c):
 		case c == nil:
 			unknown = append(unknown, *f)
 		case c.Generated || t.source[c.place] == fromKey:
 		default:
-			if rejection := t.set(c, f.Value, fromValue, ch); rejection != nil {
+			if rejection := t.set(c, &f.Value, fromValue, ch); rejection != nil {
 				return r, nil, rejection
 			}
 		}
@@ -82,11 +82,11 @@ func (t *target) setKey(ch *change) *connect.Error {
 		if len(t.key) != 1 {
 			return misfitPlainKey.in(t.Name, "")
 		}
-		return t.set(t.key[0], key[0].Value, fromKey, ch)
+		return t.set(t.key[0], &key[0].Value, fromKey, ch)
 	}
-	for _, f := range key {
+	for i, f := range key {
 		if c := t.columnFor(f.Name); slices.Contains(t.key, c) {
-			if rejection := t.set(c, f.Value, fromKey, ch); rejection != nil {
+			if rejection := t.set(c, &key[i].Value, fromKey, ch); rejection != nil {
 				return rejection
 			}
 		} else if len(t.config.KeyFields) == 0 {
@@ -98,7 +98,7 @@ func (t *target) setKey(ch *change) *connect.Error {
 
 var misfitTwoFields = &misfit{pgsql.CodeDuplicateColumn, "two fields differ by letter case alone, and both match this column"}
 
-func (t *target) set(c *column, v connect.Value, source byte, ch *change) *connect.Error {
+func (t *target) set(c *column, v *connect.Value, source byte, ch *change) *connect.Error {
 	if t.source[c.place] == source {
 		return misfitTwoFields.in(t.Name, c.Name)
 	}
@@ -106,18 +106,18 @@ func (t *target) set(c *column, v connect.Value, source byte, ch *change) *conne
 	if v.IsNull() {
 		return nil
 	}
-	if t.config.Placeholder.matches(v) {
+	if v.Type() >= connect.TypeString && t.config.Placeholder.matches(v) {
 		t.source[c.place] = fromPlaceholder
 		return nil
 	}
 	if (ch.inEnvelope || t.config.TimeMode != "") && v.Schema() == nil {
-		implied, why := t.config.impliedSchema(v, c.base, ch.inEnvelope)
+		implied, why := t.config.impliedSchema(*v, c.base, ch.inEnvelope)
 		if why != nil {
 			return why.in(t.Name, c.Name)
 		}
-		v = v.WithSchema(implied)
+		v = new(v.WithSchema(implied))
 	}
-	text, why := coerce(v, c.base, t.config.Zone.location)
+	text, why := coerce(*v, c.base, t.config.Zone.location)
 	if why != nil {
 		return why.in(t.Name, c.Name)
 	}

@@ -37,7 +37,8 @@ func (s *sink) Rows(ctx context.Context, records []connect.Record) ([]connect.Ro
 }
 
 func (w *write) nameRow(ctx context.Context, record *connect.Record) (connect.Row, error) {
-	ch, why := w.config.changeOf(record)
+	var ch change
+	why := w.config.read(record, &ch)
 	if why != nil {
 		return unnamed(why.in(record.Topic, "")), nil
 	}
@@ -86,7 +87,7 @@ func (t *target) nameOf(ch *change) connect.Row {
 		switch c := t.columnAt(i, f.Name); {
 		case slices.Contains(t.key, c):
 			keyOnly.fields = append(keyOnly.fields, f)
-		case ch.removes(), !t.config.keeps(ch.topic, f.Name), t.config.Placeholder.matches(f.Value):
+		case ch.removes(), !t.config.keeps(ch.topic, f.Name), t.config.Placeholder.matches(&f.Value):
 		case c != nil && !c.Generated:
 			named.Fields = append(named.Fields, c.Name)
 		case c == nil && (t.config.Evolve || !f.Value.IsNull() && t.config.Unknown != "ignore"):

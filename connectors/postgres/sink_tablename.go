@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connectors/internal/tabular"
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
@@ -24,9 +25,9 @@ func sourceFieldsIn(format string) (names []string) {
 	return names
 }
 
-func (c *sinkConfig) sourceOf(e event) (source string, _ *misfit) {
+func (c *sinkConfig) sourceOf(block connect.Value) (source string, _ *misfit) {
 	for _, name := range c.sourceFields {
-		text := member(e.source, name).Text()
+		text := member(block, name).Text()
 		if text == "" || strings.Contains(text, "\x00") {
 			return "", &misfit{pgsql.CodeBadName, "the table's name needs source." + name + ", and the record is no change event with such a text"}
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/converter"
 	"github.com/connectd-io/connectd/connect/transform"
 	"github.com/connectd-io/connectd/connectors/file"
@@ -23,7 +24,7 @@ import (
 
 // One test holds all the comparisons, so that the JVM starts once.
 func TestAgainstKafkaConnect(t *testing.T) {
-	s := &suite{java: startJava(t), ours: startConnectd(t), seen: map[string]bool{}}
+	s := &suite{java: startJava(t, ""), ours: startConnectd(t), seen: map[string]bool{}}
 	parts := 0
 	for _, part := range []struct {
 		name string
@@ -104,7 +105,15 @@ func workerSettings(own string) map[string]string {
 	}
 }
 
-func startJava(t *testing.T) *worker {
+// startJava takes plugins as CONNECTD_JAVA_CONNECT_PLUGINS does.
+func startJava(t *testing.T, plugins string) *worker {
+	env := append(os.Environ(), "CONNECTD_JAVA_CONNECT_PLUGINS="+plugins)
+	paths := exec.Command("../../scripts/java-connect", "paths")
+	paths.Env, paths.Stderr = env, t.Output()
+	lines, err := paths.Output()
+	must(t, err)
+	_, pluginPath, _ := strings.Cut(strings.TrimSpace(string(lines)), "\n")
+
 	build := exec.Command("testdata/build-probe")
 	build.Stderr = t.Output()
 	output, err := build.Output()
@@ -114,7 +123,7 @@ func startJava(t *testing.T) *worker {
 	port := strconv.Itoa(testenv.FreePort(t))
 	w := &worker{url: "http://127.0.0.1:" + port, own: testenv.Name(t, "java"), dir: t.TempDir()}
 	// One letter to a batch, or Java loses those beside one that the broker refuses.
-	settings := "producer.batch.size=0\nplugin.path=" + built + "/plugins\n"
+	settings := "producer.batch.size=0\nplugin.path=" + strings.TrimSuffix(built+"/plugins,"+pluginPath, ",") + "\n"
 	for key, value := range workerSettings(w.own) {
 		settings += fmt.Sprintf("%s=%s\n", key, value)
 	}
@@ -122,7 +131,7 @@ func startJava(t *testing.T) *worker {
 	options := fmt.Sprintf("-Duser.language=en -Duser.country=US -Dlog4j2.configurationFile=testdata/log4j2.properties -Xbootclasspath/a:%[1]s/log4j-api.jar:%[1]s/log4j-core.jar", built)
 	script := func(action string) {
 		cmd := exec.Command("../../scripts/java-connect", action, port)
-		cmd.Env = append(os.Environ(), "CONNECTD_TEST_KAFKA="+testenv.Kafka(t), "CONNECTD_JAVA_CONNECT_SETTINGS="+settings, "JAVA_TOOL_OPTIONS="+options)
+		cmd.Env = append(slices.Clip(env), "CONNECTD_TEST_KAFKA="+testenv.Kafka(t), "CONNECTD_JAVA_CONNECT_SETTINGS="+settings, "JAVA_TOOL_OPTIONS="+options)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", cmd, err, output)
 		}
@@ -132,12 +141,12 @@ func startJava(t *testing.T) *worker {
 	return w
 }
 
-func startConnectd(t *testing.T) *worker {
+func startConnectd(t *testing.T, more ...connect.Plugin) *worker {
 	w := &worker{own: testenv.Name(t, "ours"), dir: t.TempDir()}
 	props := nodetest.Props(t, workerSettings(w.own))
 	props["file.allowed.paths"] = w.dir
 	config, _, log := nodetest.Config(props)
-	config.Plugins = append(slices.Concat(converter.All(), transform.All()), file.Sink(), file.Source(), probePlugin())
+	config.Plugins = append(slices.Concat(converter.All(), transform.All(), more), file.Sink(), file.Source(), probePlugin())
 	n, err := node.Start(t.Context(), config)
 	must(t, err)
 	ctx, stop := context.WithCancel(context.Background())
