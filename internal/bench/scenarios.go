@@ -34,7 +34,7 @@ func scenarios(o *options, peer *engine) []scenario {
 		}
 	}
 	copies := func(config map[string]string) measurement {
-		return drain{data: dataset{3 * n, 1, unreadableFlaws}, to: newCopy, config: config}.measure
+		return drain{data: dataset{2 * n, 1, unreadableFlaws}, to: newCopy, config: config}.measure
 	}
 	clean, exactlyOnce := upserts(0, 0, nil), map[string]string{"processing.guarantee": "exactly_once"}
 	withoutUnnest := upserts(0, 0, map[string]string{"dialect.postgres.unnest.insert.enabled": "false"})
@@ -57,8 +57,8 @@ func scenarios(o *options, peer *engine) []scenario {
 			{name: "start/peer", engine: peer, measure: measureStart, cold: true},
 			{name: "latency/connectd", engine: ours, measure: trickle(n / 100).measure},
 			{name: "latency/peer", engine: peer, measure: trickle(n / 100).measure},
-			{name: "scale/base", engine: scaled, measure: clean(n / 3)},
-			{name: "scale/records", engine: scaled, measure: clean(n / 3 * 10)},
+			{name: "scale/base", engine: scaled, measure: clean(n / 4)},
+			{name: "scale/records", engine: scaled, measure: clean(n / 4 * 10)},
 			{name: "scale/partitions", engine: scaled, measure: drain{data: dataset{records: n}, to: newTable, partitions: 10 * partitions}.measure},
 			{name: "scale/connectors", engine: scaled, measure: drain{data: dataset{records: n / 10}, to: newTable, connectors: 10}.measure},
 		},
