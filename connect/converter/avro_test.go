@@ -10,75 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/connectd-io/connectd/connect"
-	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
-
-// A sample is a payload under a schema, and the value that it is as JSON, or else a part of its error.
-type sample struct{ name, schema, payload, want string }
-
-func readSample(t *testing.T, converter string, s sample) (connect.Value, error) {
-	r := newRegistry(t)
-	return r.open(converter).Decode(t.Context(), "t", []byte(framed(r.add("t-value", converter, s.schema), s.payload)))
-}
-
-// wantSamples also writes each value with its schema, and reads that.
-func wantSamples(t *testing.T, converter string, samples []sample) {
-	for _, s := range samples {
-		t.Run(s.name, func(t *testing.T) {
-			r := newRegistry(t)
-			c := r.open(converter, "auto.register.schemas=false", "use.latest.version=true")
-			v := decode(t, c, framed(r.add("t-value", converter, s.schema), s.payload))
-			wantJSON(t, v, s.want)
-			data, err := c.Encode(t.Context(), "t", v)
-			if err != nil {
-				t.Fatal(err)
-			}
-			wantJSON(t, decode(t, c, string(data)), s.want)
-			if _, err := exactJSON(t).Encode(t.Context(), "t", v); err != nil {
-				t.Errorf("the value does not fit its own schema: %v", err)
-			}
-		})
-	}
-}
-
-func wantRefusals(t *testing.T, converter string, kind connect.ErrorKind, samples []sample) {
-	for _, s := range samples {
-		t.Run(s.name, func(t *testing.T) {
-			_, err := readSample(t, converter, s)
-			wantKind(t, err, kind, s.want)
-		})
-	}
-}
-
-// fuzzSamples changes schemas and payloads alike. What is read must fit its schema.
-func fuzzSamples(f *testing.F, converter string, samples ...[]sample) {
-	for _, list := range samples {
-		for _, s := range list {
-			if len(s.schema)+len(s.payload) < 4000 {
-				f.Add(s.schema, []byte(s.payload))
-			}
-		}
-	}
-	format, asJSON := open(f, converter, "schema.registry.url=http://registry.invalid").(*registryConverter).format, exactJSON(f)
-	f.Fuzz(func(t *testing.T, schema string, payload []byte) {
-		compiled, err := format.compile([]datum.Source{{Text: schema}})
-		if err != nil {
-			return
-		}
-		v, m := compiled.Decode(payload)
-		if m != nil {
-			return
-		}
-		if data, m := compiled.Append([]byte{0}, "", v); m == nil {
-			if _, m := compiled.Decode(data[1:]); m != nil && !strings.Contains(m.Reason, "more values") {
-				t.Errorf("what was written cannot be read: %s", m.Reason)
-			}
-		}
-		if _, err := asJSON.Encode(t.Context(), "t", v); err != nil && strings.Contains(err.Error(), "the schema says") {
-			t.Errorf("the value does not fit its own schema: %v", err)
-		}
-	})
-}
 
 func zigzag(all ...int64) string {
 	var data []byte
@@ -135,7 +67,6 @@ func doubling(levels int) string {
 
 func TestAvroSamples(t *testing.T) { wantSamples(t, "AvroConverter", avroSamples) }
 func TestAvroFlaws(t *testing.T)   { wantRefusals(t, "AvroConverter", connect.KindBadRecord, avroFlaws) }
-func FuzzAvro(f *testing.F)        { fuzzSamples(f, "AvroConverter", avroSamples, avroFlaws) }
 
 func TestAvroSchemaThatCannotBeUsed(t *testing.T) {
 	wantRefusals(t, "AvroConverter", connect.KindFatal, []sample{

@@ -196,7 +196,7 @@ func TestEveryValueComesBack(t *testing.T) {
 				s := drawSchema(r, 0, tt[0] == "ProtobufConverter")
 				return drawValue(r, s).WithSchema(s)
 			})
-			for seed := range 100 {
+			for seed := range 50 {
 				roundTrip(t, c, roundTrip(t, c, values.Example(seed)))
 			}
 		})

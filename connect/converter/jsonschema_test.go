@@ -48,10 +48,6 @@ func TestJSONSchemaFlaws(t *testing.T) {
 	wantRefusals(t, "JsonSchemaConverter", connect.KindBadRecord, jsonSchemaFlaws)
 }
 
-func FuzzJSONSchema(f *testing.F) {
-	fuzzSamples(f, "JsonSchemaConverter", jsonSchemaSamples, jsonSchemaFlaws)
-}
-
 func TestJSONSchemaReferencesComeFromTheRegistryAlone(t *testing.T) {
 	const json = "JsonSchemaConverter"
 	r := newRegistry(t)

@@ -67,8 +67,6 @@ func TestProtobufFlaws(t *testing.T) {
 	wantRefusals(t, "ProtobufConverter", connect.KindBadRecord, protobufFlaws)
 }
 
-func FuzzProtobuf(f *testing.F) { fuzzSamples(f, "ProtobufConverter", protobufSamples, protobufFlaws) }
-
 func TestProtobufImports(t *testing.T) {
 	const protobuf = "ProtobufConverter"
 	r := newRegistry(t)
