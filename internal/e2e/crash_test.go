@@ -37,7 +37,7 @@ func killAtRandom(f *flow, seed uint64) findings {
 	f.drain(w)
 	w.stop()
 	found := f.audit()
-	f.t.Logf("seed %d: %d records, %d kills: %d doubled", seed, len(f.inputs), kills, len(found.doubled))
+	f.t.Logf("seed %d: %d records, %d kills: %d doubled", seed, len(f.inputs), kills, len(found.Doubled))
 	return found
 }
 
@@ -59,7 +59,7 @@ func TestRandomKillsUnderAtLeastOnceRepeatAndLoseNothing(t *testing.T) {
 			t.Parallel()
 			found := killAtRandom(route.build(t), uint64(seed))
 			found.wantAtLeastOnce(t)
-			if len(found.doubled) == 0 {
+			if len(found.Doubled) == 0 {
 				t.Error("no record is doubled, so the kills missed every write")
 			}
 		})

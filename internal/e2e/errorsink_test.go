@@ -138,7 +138,7 @@ func TestErrorSinksGetEveryLetter(t *testing.T) {
 			w.kill()
 			for partition, next := range in.committed() {
 				for id, r := range orders.fed {
-					if r.Partition == partition && r.Offset >= before[partition] && r.Offset < next && orders.inputs[id].bad {
+					if r.Partition == partition && r.Offset >= before[partition] && r.Offset < next && orders.inputs[id].Bad {
 						t.Fatalf("the offset of bad record %d was committed while the error sink was down", id)
 					}
 				}
@@ -227,7 +227,7 @@ func (s letterStore) audit(f *flow, system string) findings {
 		}
 	}
 	found := audit(f.inputs, output, letters)
-	found.disordered = nil // a table keeps no order
+	found.Disordered = nil // a table keeps no order
 	return found
 }
 

@@ -115,7 +115,7 @@ func (f *flow) feed(count int) {
 	f.from.add(f.fed[first:])
 	for id := first; id < first+count; id++ {
 		_, bad := f.flawOf(id)
-		f.inputs = append(f.inputs, input{f.fed[id].Partition, bad})
+		f.inputs = append(f.inputs, input{Partition: f.fed[id].Partition, Bad: bad})
 	}
 }
 

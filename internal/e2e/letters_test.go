@@ -29,7 +29,7 @@ func TestNoCommitPassesAnUnacknowledgedLetter(t *testing.T) {
 
 	committed := in.committed()
 	for id, r := range f.fed {
-		if f.inputs[id].bad && committed[r.Partition] > r.Offset {
+		if f.inputs[id].Bad && committed[r.Partition] > r.Offset {
 			t.Errorf("partition %d is committed to %d, past the bad record at %d", r.Partition, committed[r.Partition], r.Offset)
 		}
 	}

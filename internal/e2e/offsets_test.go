@@ -43,8 +43,8 @@ func wantRepeats(f *flow, again func(partition int32, offset int64) bool) {
 	}
 	found := f.audit()
 	found.wantAtLeastOnce(f.t)
-	if !slices.Equal(found.doubled, want) {
-		f.t.Errorf("repeated records = %v, want %v", found.doubled, want)
+	if !slices.Equal(found.Doubled, want) {
+		f.t.Errorf("repeated records = %v, want %v", found.Doubled, want)
 	}
 }
 
