@@ -65,7 +65,7 @@ func (d *decoder) handleChange(ctx context.Context, kind byte, oid uint32, body 
 }
 
 func (d *decoder) event(t *table, op string, key connect.Value, before, after []cell, headers []connect.Field) connect.Record {
-	return connect.Record{Topic: t.topic, Key: key, Value: t.envelope(op, before, after, d.sourceBlock(t, d.origin, "false")), Headers: headers}
+	return connect.Record{Topic: t.topic, Key: key, Value: t.envelope(op, before, after, d.sourceBlock(t, d.origin, "")), Headers: headers}
 }
 
 func (d *decoder) create(ctx context.Context, t *table, step int64, headers []connect.Field) error {

@@ -178,7 +178,8 @@ func (s *settings) publicationWarnings(p publication) (problems []connect.Proble
 			problems = append(problems, warning(key, format, args...))
 		}
 	}
-	add(len(unidentified) > 0 && !(slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")), "publication.name",
+	onlyInserts := slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")
+	add(len(unidentified) > 0 && !onlyInserts, "publication.name",
 		"PostgreSQL refuses the application's UPDATE and DELETE on a published table with no replica identity: %s. Add a primary key, set REPLICA IDENTITY FULL, or publish fewer tables",
 		nameSome(unidentified))
 	add(len(missed) > 0, "table.include.list", "nothing is captured of %s, which the publication %q does not send under that name. "+

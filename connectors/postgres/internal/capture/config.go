@@ -76,7 +76,7 @@ type refusedKeys struct {
 	Truncations       map[string]string         `key:"column.truncate.<rule>" doc:"Refused: use column.exclude.list."`
 }
 
-func (k refusedKeys) problems() (problems []connect.Problem) {
+func (k refusedKeys) refusals() (problems []connect.Problem) {
 	refuse := func(isSet bool, key, fix string) {
 		if isSet {
 			problems = append(problems, connect.Problem{Key: key, Message: "is not supported: " + fix})
@@ -142,7 +142,7 @@ func newSettings(c Config, shared Shared) (*settings, []connect.Problem) {
 		s.placeholder = string(data)
 	}
 	s.SnapshotMode = cmp.Or(map[string]string{"never": "no_data"}[c.SnapshotMode], c.SnapshotMode)
-	return s, append(problems, c.refusedKeys.problems()...)
+	return s, append(problems, c.refusals()...)
 }
 
 func (s *settings) streams() bool { return s.SnapshotMode != "initial_only" }

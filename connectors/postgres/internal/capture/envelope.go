@@ -97,13 +97,17 @@ type origin struct {
 	nodeLSN         pglogrepl.LSN
 }
 
+// sourceBlock takes an empty snapshot for a streamed event.
 func (s *source) sourceBlock(t *table, o origin, snapshot string) connect.Value {
 	sequence := append(make([]byte, 0, 48), `[null`...)
 	if o.lastCommit > 0 {
 		sequence = append(strconv.AppendUint(append(sequence[:1], '"'), uint64(o.lastCommit), 10), '"')
 	}
 	sequence = append(strconv.AppendUint(append(sequence, `,"`...), uint64(o.lsn), 10), `"]`...)
-	var xid, node, nodeLSN connect.Value
+	var mark, xid, node, nodeLSN connect.Value
+	if snapshot != "" {
+		mark = connect.String(snapshot)
+	}
 	if o.xid != 0 {
 		xid = connect.Int64(int64(o.xid))
 	}
@@ -115,7 +119,7 @@ func (s *source) sourceBlock(t *table, o origin, snapshot string) connect.Value 
 		{Name: "connector", Value: connect.String("postgresql")},
 		{Name: "name", Value: connect.String(s.TopicPrefix)},
 		{Name: "ts_ms", Value: connect.Int64(o.micros / 1e3)},
-		{Name: "snapshot", Value: connect.String(snapshot)},
+		{Name: "snapshot", Value: mark},
 		{Name: "db", Value: connect.String(s.database)},
 		{Name: "sequence", Value: connect.String(string(sequence))},
 		{Name: "ts_us", Value: connect.Int64(o.micros)},

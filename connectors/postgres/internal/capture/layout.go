@@ -40,7 +40,7 @@ var (
 // defaultText reads a column's default as Debezium does, for which a computed
 // one is the type's zero. It is part of a key's schema, and so of its bytes.
 func defaultText(sql string, m mapping) (string, bool) {
-	if m.noDefault {
+	if !m.hasDefault {
 		return "", false
 	}
 	if parts := literalDefault.FindStringSubmatch(sql); parts != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +21,7 @@ type mapping struct {
 	unavailable connect.Value // the placeholder, or null if the type cannot hold it
 	zero        string        // the text of the type's zero
 	computed    string        // the text that stands for a computed default, if not zero
-	noDefault   bool          // Debezium gives its schema no default
+	hasDefault  bool          // a column's default goes in its schema
 	labels      []string      // an enum's
 	unknown     bool          // Debezium's mapping is not known
 }
@@ -44,18 +45,16 @@ func (s *settings) mappingOf(types map[uint32]pgType, oid uint32, modifier int32
 	switch {
 	case t.kind == "d":
 		m := s.mappingOf(types, t.inner, t.modifier)
-		m.noDefault = true
+		m.hasDefault = false
 		return m
 	case t.inner != 0:
 		return s.array(s.mappingOf(types, t.inner, modifier), types[t.inner])
 	case t.kind == "e":
 		m := s.text().named("data.Enum")
-		m.schema.Parameters, m.labels = parameter("allowed", strings.Join(t.labels, ",")), t.labels
+		m.schema.Parameters, m.labels, m.hasDefault = parameter("allowed", strings.Join(t.labels, ",")), t.labels, true
 		return m
 	case t.kind == "r", t.kind == "m": // ranges and multiranges
-		m := s.text()
-		m.noDefault = true
-		return m
+		return s.text()
 	case t.kind == "b":
 		if m, ok := s.baseMapping(t.name, modifier); ok {
 			return m
@@ -65,9 +64,12 @@ func (s *settings) mappingOf(types map[uint32]pgType, oid uint32, modifier int32
 	if s.UnknownTypes != nil && *s.UnknownTypes {
 		m = s.binary(func(text string) ([]byte, bool) { return []byte(text), true })
 	}
-	m.unknown, m.noDefault, m.zero = true, true, ""
+	m.unknown = true
 	return m
 }
+
+// typesWithDefaults are those whose defaults Debezium reads.
+var typesWithDefaults = strings.Fields("bit varbit bool bpchar varchar text numeric float4 float8 int2 int4 int8 json jsonb xml uuid date time timestamp timestamptz interval")
 
 func (s *settings) baseMapping(name string, modifier int32) (m mapping, known bool) {
 	switch name {
@@ -87,11 +89,8 @@ func (s *settings) baseMapping(name string, modifier int32) (m mapping, known bo
 		m = s.numeric(modifier)
 	case "money":
 		m = s.money()
-	case "text", "varchar", "bpchar":
+	case "text", "varchar", "bpchar", "char", "name", "citext", "inet", "cidr", "macaddr", "macaddr8", "isbn":
 		m = s.text()
-	case "char", "name", "citext", "inet", "cidr", "macaddr", "macaddr8", "isbn":
-		m = s.text()
-		m.noDefault = true
 	case "json", "jsonb":
 		m = s.text().named("data.Json")
 		m.computed = "{}"
@@ -116,7 +115,6 @@ func (s *settings) baseMapping(name string, modifier int32) (m mapping, known bo
 		m = s.timestamp(modifier)
 	case "timetz":
 		m = plain(connect.TypeString, "00:00:00+00", readZonedTime).named("time.ZonedTime")
-		m.noDefault = true
 	case "timestamptz":
 		m = zonedTimestamp(modifier)
 	case "interval":
@@ -126,6 +124,7 @@ func (s *settings) baseMapping(name string, modifier int32) (m mapping, known bo
 	case "point":
 		m = point()
 	}
+	m.hasDefault = slices.Contains(typesWithDefaults, name)
 	return m, m.read != nil
 }
 
@@ -157,7 +156,6 @@ func (s *settings) binary(decode func(string) ([]byte, bool)) mapping {
 		"base64": base64.StdEncoding.EncodeToString, "base64-url-safe": base64.URLEncoding.EncodeToString, "hex": hex.EncodeToString,
 	}[s.BinaryMode]
 	m := s.text()
-	m.noDefault = true
 	if encode == nil {
 		m.schema.Type, m.unavailable = connect.TypeBytes, connect.Bytes([]byte(s.placeholder))
 	}

@@ -65,7 +65,7 @@ func readArray(text, delimiter string, element reader) (connect.Value, bool) {
 func (s *settings) array(element mapping, t pgType) mapping {
 	element.schema.Optional = true
 	m := plain(connect.TypeArray, "{}", func(text string) (connect.Value, bool) { return readArray(text, t.delimiter, element.read) })
-	m.schema.Items, m.unknown, m.noDefault = &element.schema, element.unknown, true
+	m.schema.Items, m.unknown = &element.schema, element.unknown
 	switch {
 	case element.schema.Name == "io.debezium.data.Uuid":
 		id := md5.Sum([]byte(s.placeholder)) // Java's UUID.nameUUIDFromBytes
@@ -119,7 +119,6 @@ func (s *settings) hstore() mapping {
 	}
 	placeholder := placeholderText(s.placeholder)
 	m.unavailable, _ = value(connect.Entry{Key: placeholder, Value: placeholder})
-	m.noDefault = true
 	m.read = func(text string) (connect.Value, bool) {
 		if entries, ok := parseHstore(text); ok {
 			return value(entries...)

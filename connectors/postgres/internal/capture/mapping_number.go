@@ -33,6 +33,8 @@ func readDecimal(text string) (connect.Value, bool) {
 var specialDecimals = map[string]string{"NaN": "NAN", "Infinity": "POSITIVE_INFINITY", "-Infinity": "NEGATIVE_INFINITY"}
 
 func (s *settings) numeric(modifier int32) mapping {
+	// After a header of 4, the modifier has the precision in its high half and a signed scale in its low 11 bits.
+	precision, scale := int(modifier-4)>>16, (int(modifier-4)&0x7ff^0x400)-0x400
 	switch {
 	case s.DecimalMode == "double":
 		return plain(connect.TypeFloat64, "0", readFloat64)
@@ -41,6 +43,8 @@ func (s *settings) numeric(modifier int32) mapping {
 		m.zero, m.read = "0", func(text string) (connect.Value, bool) {
 			if special, ok := specialDecimals[text]; ok {
 				text = special
+			} else if whole, fraction, _ := strings.Cut(text, "."); len(fraction) < scale { // a default, or a zero
+				text = whole + "." + fraction + strings.Repeat("0", scale-len(fraction))
 			}
 			return connect.String(text), true
 		}
@@ -51,8 +55,6 @@ func (s *settings) numeric(modifier int32) mapping {
 		m.schema.Fields = []connect.SchemaField{{Name: "scale", Schema: required(connect.TypeInt32)}, {Name: "value", Schema: required(connect.TypeBytes)}}
 		return m
 	}
-	// After a header of 4, the modifier has the precision in its high half and a signed scale in its low 11 bits.
-	precision, scale := int(modifier-4)>>16, (int(modifier-4)&0x7ff^0x400)-0x400
 	m := plain(connect.TypeDecimal, "0", func(text string) (connect.Value, bool) {
 		_, fraction, _ := strings.Cut(text, ".")
 		v, ok := readDecimal(text)
@@ -88,12 +90,11 @@ func readVariableDecimal(text string) (connect.Value, bool) {
 
 // money takes the digits alone, which are the stored number in every locale.
 func (s *settings) money() mapping {
-	m := s.numeric(0)
+	m := s.numeric(-1)
 	read := m.read
 	if s.DecimalMode == "precise" {
-		m.schema.Scale, m.schema.Parameters, read = s.MoneyScale, nil, readDecimal
+		m.schema, read = connect.Schema{Type: connect.TypeDecimal, Scale: s.MoneyScale}, readDecimal
 	}
-	m.noDefault = true
 	m.read = func(text string) (connect.Value, bool) {
 		unscaled, ok := new(big.Int).SetString(strings.Map(func(r rune) rune {
 			if r < '0' || r > '9' {

@@ -41,7 +41,8 @@ var typeCases = map[string][]typeCase{
 		{"timetz", "01:00:00.25+02:30", "time.ZonedTime", `"22:30:00.25Z"`},
 		{"timestamp(0)", "1970-01-01 00:00:01", "time.Timestamp", "1000"},
 		{"timestamp", "1969-12-31 23:59:59.999999", "time.MicroTimestamp", "-1"},
-		{"timestamp", "infinity", "time.MicroTimestamp", "9223372036825200000"},
+		{"timestamp", "infinity", "time.MicroTimestamp", "9223372036854775807"},
+		{"timestamp(3)", "infinity", "time.Timestamp", "9223372036825200000"},
 		{"timestamp", "294276-01-01", "string", `"294276-01-01 00:00:00"`},
 		{"timestamptz", "2024-02-29 01:00:00.5+02", "time.ZonedTimestamp", `"2024-02-28T23:00:00.500000Z"`},
 		{"timestamptz(0)", "12345-01-01 00:00+00", "time.ZonedTimestamp", `"+12345-01-01T00:00:00Z"`},
@@ -136,6 +137,9 @@ func everyType(t *testing.T, server string) {
 			}
 		}
 		serialize(t, records[2].Value)
+		if zero := at(before, "c0").Text(); strings.Contains(config, "decimal.handling.mode=string") && zero != "0.00" {
+			t.Errorf("a delete's numeric(10,2) = %q, want 0.00", zero)
+		}
 		if config == "" {
 			wantWords(t, r.said.String(), "count value_sent_as_text", "public.t.c9 does not fit")
 		}
@@ -148,7 +152,7 @@ func defaultsInSchemas(t *testing.T, server string) {
 	r := newRig(t, server, `CREATE TYPE pair AS (n int); CREATE TABLE t (
 		a bigserial, b text NOT NULL DEFAULT 'it''s', c int NOT NULL DEFAULT -1, d timestamptz NOT NULL DEFAULT now(),
 		e uuid NOT NULL DEFAULT gen_random_uuid(), f bool NOT NULL DEFAULT true, g numeric(4,1) NOT NULL DEFAULT 1.25,
-		h int NOT NULL DEFAULT 1 + 1, nullable int DEFAULT 7, unknown pair);
+		h int NOT NULL DEFAULT 1 + 1, i oid NOT NULL DEFAULT 1, nullable int DEFAULT 7, unknown pair);
 		INSERT INTO t (nullable) VALUES (NULL)`, "include.unknown.datatypes=false").start()
 	value := r.catchUp()[0].Value
 	var defaults []connect.Field
@@ -156,6 +160,6 @@ func defaultsInSchemas(t *testing.T, server string) {
 		defaults = append(defaults, connect.Field{Name: f.Name, Value: f.Schema.Default})
 	}
 	wantLines(t, []string{asJSON(connect.Struct(defaults...)), at(serialize(t, value), "payload", "after", "nullable").String()}, []string{
-		`{"a":0,"b":"it's","c":-1,"d":"1970-01-01T00:00:00.000000Z","e":"00000000-0000-0000-0000-000000000000","f":true,"g":null,"h":null,"nullable":null}`, "null"})
+		`{"a":0,"b":"it's","c":-1,"d":"1970-01-01T00:00:00.000000Z","e":"00000000-0000-0000-0000-000000000000","f":true,"g":null,"h":null,"i":null,"nullable":null}`, "null"})
 	wantWords(t, r.said.String(), "public.t.unknown is left out")
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/connectd-io/connectd/connect"
 )
 
-// What Debezium sends for a timestamp's infinities, in microseconds.
+// What Debezium sends for a timestamp's infinities in milliseconds. Finer units have the limits of int64.
 const (
-	infinityMicros      = 9223372036825200000
-	minusInfinityMicros = -9223372036832400000
+	infinityMillis      = 9223372036825200000
+	minusInfinityMillis = -9223372036832400000
 )
 
 const (
@@ -187,16 +187,16 @@ func (s *settings) timestamp(precision int32) mapping {
 		return plain(connect.TypeString, zero, isoReader("2006-01-02T"+isoClock)).named("time.IsoTimestamp")
 	case "connect":
 		value := func(t time.Time) (connect.Value, bool) { return connect.Timestamp(t.Truncate(time.Millisecond)), true }
-		plus, minus := connect.Timestamp(time.UnixMilli(infinityMicros)), connect.Timestamp(time.UnixMilli(minusInfinityMicros))
+		plus, minus := connect.Timestamp(time.UnixMilli(infinityMillis)), connect.Timestamp(time.UnixMilli(minusInfinityMillis))
 		return plain(connect.TypeTimestamp, zero, withInfinities(plus, minus, instantReader(value)))
 	}
 	unit, name := s.unitOf(precision, s.TimeMode != "microseconds")
-	plus, minus := connect.Int64(infinityMicros), connect.Int64(minusInfinityMicros)
-	if unit == time.Nanosecond {
+	plus, minus := connect.Int64(infinityMillis), connect.Int64(minusInfinityMillis)
+	if unit != time.Millisecond {
 		plus, minus = connect.Int64(math.MaxInt64), connect.Int64(math.MinInt64)
 	}
 	perSecond := int64(time.Second / unit)
-	limit := infinityMicros / perSecond
+	limit := infinityMillis / perSecond // consumers take either spelling in any unit
 	return plain(connect.TypeInt64, zero, withInfinities(plus, minus, instantReader(func(t time.Time) (connect.Value, bool) {
 		seconds := t.Unix()
 		return connect.Int64(seconds*perSecond + int64(t.Nanosecond())/int64(unit)), -limit < seconds && seconds < limit
