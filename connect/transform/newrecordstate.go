@@ -92,7 +92,7 @@ func (ref reference) schemaIn(event *connect.Schema) *connect.Schema {
 func (ref reference) in(event connect.Value) (connect.Value, bool) {
 	parent, hasParent := event.Field(ref.parent)
 	v, found := parent.Field(ref.field)
-	if !found && !(hasParent && parent.IsNull()) {
+	if !found && (!hasParent || !parent.IsNull()) {
 		v, found = event.Field(ref.field)
 	}
 	if event.Schema() == nil {
@@ -146,7 +146,7 @@ func isChangeEvent(v connect.Value) bool {
 		return strings.HasSuffix(s.Name, ".Envelope")
 	}
 	op, source := fieldOf(v, "op").Text(), fieldOf(v, "source")
-	return len(op) == 1 && strings.Contains("rcudt", op) &&
+	return slices.Contains([]string{"r", "c", "u", "d", "t"}, op) &&
 		fieldOf(source, "connector").Text() != "" && fieldOf(source, "name").Text() != "" && fieldOf(source, "ts_ms").Type().IsInt()
 }
 

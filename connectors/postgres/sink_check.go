@@ -26,7 +26,8 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	topics := c.Topics
 	if len(c.sourceFields) > 0 {
 		return nil
-	} else if !strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
+	}
+	if !strings.Contains(c.TableFormat, tabular.TopicPlaceholder) {
 		topics = []string{""}
 	} else if len(c.Transforms) > 0 {
 		return nil // they may rename topics

@@ -25,7 +25,8 @@ func coerceInstant(v connect.Value, t *dataType, zone *time.Location) (string, *
 			return text, nil
 		}
 	}
-	at, zoned := time.Time{}, v.Type() != connect.TypeDate
+	var at time.Time
+	zoned := v.Type() != connect.TypeDate
 	switch {
 	case v.Type() == connect.TypeTimestamp, v.Type() == connect.TypeDate:
 		at = v.Time()

@@ -99,7 +99,7 @@ func TestPlaceholderNeverOverwrites(t *testing.T) {
 		{"bytea", `\x01`, mustParse(base64)},
 		{"text[]", "{a}", mustParse("[" + unavailable + "]")},
 		{"bytea[]", "{NULL}", connect.Array(connect.Bytes([]byte(text)))},
-		{"bigint[]", "{1}", mustParse(strings.ReplaceAll(fmt.Sprint([]byte(text)), " ", ","))},
+		{"bigint[]", "{1}", mustParse(strings.ReplaceAll(fmt.Sprintf("%d", []byte(text)), " ", ","))},
 		{"uuid[]", "{}", mustParse(`["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`)},
 		{"hstore", `"a"=>"b"`, connect.String(pair)},
 		{"hstore", `"a"=>"b"`, mustParse(pair)},

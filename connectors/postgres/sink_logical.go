@@ -72,7 +72,7 @@ var logicalTypes = map[string]logicalType{
 // spellLogical returns, for a value that has a schema, one that needs none to be read as type t.
 func spellLogical(v connect.Value, t *dataType) connect.Value {
 	if s := v.Schema(); s.Name != "" {
-		if spell := logicalTypes[s.Name].spell; spell != nil && !(isNested(v) && t.isJSON()) {
+		if spell := logicalTypes[s.Name].spell; spell != nil && (!isNested(v) || !t.isJSON()) {
 			return spell(v, t)
 		}
 	}

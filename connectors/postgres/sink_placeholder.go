@@ -25,7 +25,7 @@ type placeholder struct {
 func (p *placeholder) UnmarshalText(data []byte) (err error) {
 	if digits, isHex := strings.CutPrefix(string(data), "hex:"); isHex {
 		if data, err = hex.DecodeString(digits); err != nil {
-			return errors.New("must have pairs of hex digits after hex:")
+			return errors.New("must follow hex: with pairs of hex digits")
 		}
 	}
 	p.text, p.base64 = string(data), base64.StdEncoding.EncodeToString(data)
