@@ -50,27 +50,22 @@ func (s *sink) Close() error { return s.client.Close() }
 func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 	tables := map[string]*table{}
 	var waiting run
-	for i := range batch.Records {
+	rowOf := func(i int) (row, error) {
 		r, err := s.rowOf(ctx, tables, &batch.Records[i])
-		if err != nil && connect.Classify(err).Kind != connect.KindBadRecord {
-			return err
-		}
-		stops := err != nil && batch.StopOnReject
-		if stops || err == nil && !waiting.takes(r) {
-			if stopped, err := s.store(ctx, batch, waiting.rows); stopped || err != nil {
-				return err
-			}
-			waiting = run{}
-		}
-		if err == nil {
-			r.index = i
-			waiting.add(r)
-		} else if batch.Reject(i, err); stops {
-			return nil
-		}
+		r.index = i
+		return r, err
 	}
-	_, err := s.store(ctx, batch, waiting.rows)
-	return err
+	join := func(r row) bool {
+		if !waiting.takes(r) {
+			return false
+		}
+		waiting.add(r)
+		return true
+	}
+	return tabular.WriteInRuns(batch, rowOf, join, func() (bool, error) {
+		defer func() { waiting = run{} }()
+		return s.store(ctx, batch, waiting.rows)
+	})
 }
 
 func (s *sink) rowOf(ctx context.Context, tables map[string]*table, r *connect.Record) (row, error) {
