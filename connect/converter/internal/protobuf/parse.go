@@ -30,14 +30,13 @@ func (o Options) Compile(sources []datum.Source) (*Codec, error) {
 		if text == "" {
 			return protocompile.SearchResult{}, errors.New(path + " is not among the schema's references")
 		}
-		binary, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+		if binary, err := base64.StdEncoding.DecodeString(text); err == nil {
+			file := new(descriptorpb.FileDescriptorProto)
+			err = proto.Unmarshal(binary, file)
+			file.Name = &path
+			return protocompile.SearchResult{Proto: file}, err
 		}
-		file := new(descriptorpb.FileDescriptorProto)
-		err = proto.Unmarshal(binary, file)
-		file.Name = &path
-		return protocompile.SearchResult{Proto: file}, err
+		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(resolve))}
 	files, err := compiler.Compile(context.Background(), rootFile)
