@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,8 +35,8 @@ var (
 		{value: valued(`{"id":%d,"code":"c","qty":"many","product":0}`)},
 	}
 
-	// Only the broker can tell that a record is too old, which aborts its transaction.
-	topicFlaws = []flaw{{value: brokenJSON.value, fix: edit}, brokenJSON, {value: good, age: 2 * time.Hour}, {value: tooLarge}}
+	// Only the broker can tell that a record is too old. That aborts a transaction and is slow, so it is rare.
+	topicFlaws = append(slices.Repeat([]flaw{{value: brokenJSON.value, fix: edit}, brokenJSON, {value: tooLarge}}, 3), flaw{value: good, age: 2 * time.Hour})
 	lineFlaws  = []flaw{{value: tooLarge, fix: edit}, {value: tooLarge}}
 
 	choosyTopic = map[string]string{"max.message.bytes": "8000", "message.timestamp.before.max.ms": "3600000"}

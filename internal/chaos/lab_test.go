@@ -53,10 +53,6 @@ type lab struct {
 	timeline *os.File
 }
 
-// A controlled shutdown of a partition's last replica makes Kafka drop the
-// markers of transactions that are ending; docs/chaos.md has the proof.
-const brokerSettings = "controlled.shutdown.enable=false"
-
 func newLab(t *testing.T, java bool) *lab {
 	logs, err := os.MkdirTemp("", fmt.Sprintf("connectd-chaos-%d-", *seed))
 	must(t, err)
@@ -74,7 +70,7 @@ func newLab(t *testing.T, java bool) *lab {
 	l.database, l.postgresURL = l.newServer(database, l.newLog("postgres")), database.Addr
 	direct, err := url.Parse(database.Addr)
 	must(t, err)
-	broker, proxies := testenv.StartProxiedKafka(t, 3, brokerSettings)
+	broker, proxies := testenv.StartRestartableKafka(t, 3)
 	l.broker, l.kafkaAddr = l.newServer(broker, l.newLog("kafka")), broker.Addr
 	l.kafka = newClient(t, l.kafkaAddr)
 

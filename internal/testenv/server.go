@@ -23,6 +23,8 @@ type Server struct {
 	script string
 	port   int
 	env    []string
+
+	beforeRestart func() // nil for most
 }
 
 // StartPostgres starts a private PostgreSQL server.
@@ -40,27 +42,6 @@ func StartKafka(tb testing.TB) *Server {
 	s := startServer(tb, "kafka")
 	s.Addr = loopback(s.port)
 	return s
-}
-
-// StartProxiedKafka starts a private broker with further listeners, each of
-// which can be reached only through its proxy. settings has one key=value a line.
-func StartProxiedKafka(tb testing.TB, listeners int, settings string) (*Server, []*Proxy) {
-	tb.Helper()
-	port := FreePort(tb)
-	advertised := "PLAINTEXT://" + loopback(port)
-	bound, protocols := advertised+",CONTROLLER://"+loopback(port+1), "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
-	var proxies []*Proxy
-	for i := range listeners {
-		behind := loopback(FreePort(tb))
-		proxies = append(proxies, NewProxy(tb, behind))
-		bound += fmt.Sprintf(",PROXIED%d://%s", i, behind)
-		advertised += fmt.Sprintf(",PROXIED%d://%s", i, proxies[i].Addr)
-		protocols += fmt.Sprintf(",PROXIED%d:PLAINTEXT", i)
-	}
-	s := startServerAt(tb, "kafka", port, fmt.Sprintf(
-		"CONNECTD_KAFKA_SETTINGS=listeners=%s\nadvertised.listeners=%s\nlistener.security.protocol.map=%s\n%s", bound, advertised, protocols, settings))
-	s.Addr = loopback(port)
-	return s, proxies
 }
 
 // StartJavaConnect starts a worker of Apache Kafka Connect, with the variables
@@ -83,6 +64,9 @@ func (s *Server) Halt() {
 // Start brings a halted server back at the same address, and returns once it answers.
 func (s *Server) Start() {
 	s.tb.Helper()
+	if s.beforeRestart != nil {
+		s.beforeRestart()
+	}
 	if err := s.run("start"); err != nil {
 		s.tb.Fatal(err)
 	}
@@ -95,6 +79,13 @@ func startServer(tb testing.TB, kind string) *Server {
 
 func startServerAt(tb testing.TB, kind string, port int, env ...string) *Server {
 	tb.Helper()
+	s := newServer(tb, kind, port, env...)
+	s.Start()
+	return s
+}
+
+func newServer(tb testing.TB, kind string, port int, env ...string) *Server {
+	tb.Helper()
 	script, err := findScript(kind)
 	if err != nil {
 		tb.Fatal(err)
@@ -105,7 +96,6 @@ func startServerAt(tb testing.TB, kind string, port int, env ...string) *Server 
 			tb.Error(err)
 		}
 	})
-	s.Start()
 	return s
 }
 
