@@ -66,7 +66,7 @@ func createTable(ctx context.Context, server string, further ...string) (*table,
 	t.url = address.String()
 	// The checkpoint keeps the last run's writes from being flushed during this one.
 	if err := execute(ctx, server, "CREATE DATABASE "+t.database, "CHECKPOINT"); err != nil {
-		return nil, err
+		return nil, errors.Join(err, t.remove())
 	}
 	if err = execute(ctx, t.url, append([]string{ordersTable}, further...)...); err == nil {
 		t.conn, err = pgx.Connect(ctx, t.url)
@@ -134,7 +134,7 @@ func (t *table) remove() error {
 	if t.conn != nil {
 		t.conn.Close(ctx)
 	}
-	return errors.Join(t.awaitIdleSlots(ctx), execute(ctx, t.server, "DROP DATABASE "+t.database+" WITH (FORCE)"))
+	return errors.Join(t.awaitIdleSlots(ctx), execute(ctx, t.server, "DROP DATABASE IF EXISTS "+t.database+" WITH (FORCE)"))
 }
 
 // awaitIdleSlots is needed because the server frees a slot a moment after its reader has gone.
