@@ -25,10 +25,12 @@ type sink struct {
 	task   connect.Task
 	conn   *pgx.Conn // nil after a failure, until the next call
 
-	targets map[string]*target  // by route
-	screen  map[string]bool     // tables whose last batch had rows that a constraint refused
-	leases  map[partition]lease // of the partitions that were claimed
-	buffer  []byte              // for a statement's parameters
+	targets     map[string]*target  // by route
+	screen      map[string]bool     // tables whose last batch had rows that a constraint refused
+	leases      map[partition]lease // of the partitions that were claimed
+	leadRecords int                 // of a batch, to write while the rest is prepared
+	waves       map[string]int      // scratch for bulkGroups
+	buffer      []byte              // for a statement's parameters
 }
 
 func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connect.Sink, error) {
@@ -36,7 +38,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 	if err != nil {
 		return nil, err
 	}
-	return &sink{config: config.resolved(), task: task, conn: conn,
+	return &sink{config: config.resolved(), task: task, conn: conn, leadRecords: sliceRows, waves: map[string]int{},
 		targets: map[string]*target{}, screen: map[string]bool{}, leases: map[partition]lease{}}, nil
 }
 

@@ -26,6 +26,25 @@ func TestScreeningSpansSlices(t *testing.T) {
 	db.expect("SELECT count(DISTINCT cmin::text) FROM t", "2")
 }
 
+func TestTheRestOfASplitBatchCanAddTablesAndColumns(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, ordersTable)
+	s := db.sink("table.name.format=${topic}", "auto.create=true", "auto.evolve=true")
+	write := func(from int, topic, last string) {
+		batch := batchOf(append(numbered(from, 3*sliceRows, `{"id":#,"qty":1}`), last)...)
+		for i := range batch.Records {
+			batch.Records[i].Topic = "t"
+		}
+		batch.Records[3*sliceRows].Topic = topic
+		mustWrite(t, s, batch)
+	}
+	write(0, "t", `{"id":-1,"qty":1}`)
+	write(10_000, "t", `{"id":-2,"qty":1,"added":"x"}`)
+	write(20_000, "other", `{"id":-3}`)
+	db.expect("SELECT count(*) || max(added) FROM t", fmt.Sprint(9*sliceRows+2, "x"))
+	db.expect("SELECT id FROM other", "-3")
+}
+
 func TestCommonBatchesStayInBulk(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, `CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
@@ -76,7 +95,7 @@ func TestBulkGroupsKeepEachKeysOrder(t *testing.T) {
 
 		var order []int
 		latest := map[string]int{}
-		for _, group := range bulkGroups(rows, identities) {
+		for _, group := range bulkGroups(rows, identities, map[string]int{}) {
 			inGroup := map[string]bool{}
 			for _, r := range group {
 				id := identities[r.index]

@@ -16,13 +16,21 @@ type change struct {
 	key        []connect.Field // from the record's key, headers or coordinates; a lone one may have no name
 	fields     []connect.Field // from its value
 	inEnvelope bool
+
+	spare []connect.Field // kept from one record to the next, for copies of their fields
 }
 
 func (ch *change) removes() bool { return ch.mode == modeDelete || ch.mode == modeTruncate }
 
+// copyOf returns a copy that is good until the next record is read.
+func (ch *change) copyOf(fields []connect.Field) []connect.Field {
+	ch.spare = append(ch.spare, fields...)
+	return slices.Clip(ch.spare[len(ch.spare)-len(fields):])
+}
+
 // read makes ch the change that a record asks for.
 func (c *sinkConfig) read(r *connect.Record, ch *change) (why *misfit) {
-	*ch = change{route: route{topic: r.Topic}}
+	*ch = change{route: route{topic: r.Topic}, spare: ch.spare[:0]}
 	e := event{row: r.Value}
 	if c.Unwrap && mayBeEvent(&r.Value) {
 		if opened := eventOf(r); opened.op != "" {
@@ -51,12 +59,12 @@ func (c *sinkConfig) read(r *connect.Record, ch *change) (why *misfit) {
 		return &misfit{pgsql.CodeWrongType, "the record's value has type " + e.row.Type().String() + ", and a row needs an object with fields"}
 	case e.row.Schema() != nil:
 		// The null in a change event is the source's own, whatever the column's default there.
-		ch.fields = c.described(ch.fields, e.row.Schema(), c.NullDefault && !ch.inEnvelope)
+		ch.fields = c.described(ch.copyOf(ch.fields), e.row.Schema(), c.NullDefault && !ch.inEnvelope)
 	}
 	if len(c.TimestampFields) > 0 {
-		ch.fields = c.withTimestamps(ch.fields)
+		ch.fields = c.withTimestamps(ch.copyOf(ch.fields))
 	}
-	ch.key, why = c.keyOf(r)
+	ch.key, why = c.keyOf(r, ch)
 	return why
 }
 
@@ -85,7 +93,7 @@ func (c *sinkConfig) modeOf(op string, isNull bool) (string, *misfit) {
 	return modeDelete, nil
 }
 
-func (c *sinkConfig) keyOf(r *connect.Record) ([]connect.Field, *misfit) {
+func (c *sinkConfig) keyOf(r *connect.Record, ch *change) ([]connect.Field, *misfit) {
 	switch c.KeyMode {
 	case keyKafka:
 		if r.Consumed == nil {
@@ -105,7 +113,7 @@ func (c *sinkConfig) keyOf(r *connect.Record) ([]connect.Field, *misfit) {
 		case !isObject:
 			return []connect.Field{{Value: r.Key}}, nil
 		case r.Key.Schema() != nil:
-			return c.described(key, r.Key.Schema(), false), nil
+			return c.described(ch.copyOf(key), r.Key.Schema(), false), nil
 		}
 		return key, nil
 	case keyHeader:
@@ -154,9 +162,8 @@ func fieldsOf(v connect.Value) ([]connect.Field, bool) {
 	return fields, true
 }
 
-// described returns a copy of a struct's fields, each with its schema.
+// described gives each of a struct's fields its schema, in place.
 func (c *sinkConfig) described(fields []connect.Field, of *connect.Schema, useDefaults bool) []connect.Field {
-	fields = slices.Clone(fields)
 	for i := range fields {
 		f := &fields[i]
 		var s *connect.Schema
@@ -179,9 +186,8 @@ func (c *sinkConfig) described(fields []connect.Field, of *connect.Schema, useDe
 	return fields
 }
 
-// withTimestamps applies timestamp.fields.list, on a copy.
+// withTimestamps applies timestamp.fields.list, in place.
 func (c *sinkConfig) withTimestamps(fields []connect.Field) []connect.Field {
-	fields = slices.Clone(fields)
 	for i := range fields {
 		if f := &fields[i]; f.Value.Type().IsInt() && slices.Contains(c.TimestampFields, f.Name) {
 			if c.TimestampUnit == "nanoseconds" {

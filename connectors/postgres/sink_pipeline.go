@@ -23,8 +23,8 @@ func once(sql string, params ...[]byte) statement {
 //
 // A sync follows each step, because only a sync starts the server's idle
 // timeout: without it, a worker that froze midway would hold its locks for good.
-func (s *sink) pipeline(ctx context.Context, statements ...statement) ([][]byte, error) {
-	p := s.conn.PgConn().StartPipeline(ctx)
+func (w *write) pipeline(ctx context.Context, statements ...statement) ([][]byte, error) {
+	p := w.conn.PgConn().StartPipeline(ctx)
 	defer p.Close()
 	for _, st := range statements {
 		p.SendPrepare("", st.sql, nil)
@@ -36,6 +36,8 @@ func (s *sink) pipeline(ctx context.Context, statements ...statement) ([][]byte,
 			}
 		}
 	}
+
+	w.meanwhile()
 
 	var values [][]byte
 	for {

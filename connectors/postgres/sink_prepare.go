@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -9,31 +10,33 @@ import (
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
-// prepareRows turns the records into rows, creating tables and columns as it goes.
-func (w *write) prepareRows(ctx context.Context) ([]row, error) {
-	rows := make([]row, 0, w.limit)
-	for i := range w.limit {
-		r, rejection, err := w.prepareRow(ctx, &w.batch.Records[i])
+// errServerBusy says that a record needs the connection while a statement has it.
+var errServerBusy = errors.New("the connection is in use")
+
+// prepareRows adds the rows of the records up to end, creating tables and columns as it goes.
+func (w *write) prepareRows(ctx context.Context, end int) error {
+	for ; w.prepared < end; w.prepared++ {
+		r, rejection, err := w.prepareRow(ctx, &w.batch.Records[w.prepared])
 		switch {
 		case err != nil:
-			return nil, err
+			return err
 		case rejection != nil:
-			w.rejections[i] = rejection
+			w.rejections[w.prepared] = rejection
 			if w.batch.StopOnReject {
-				return rows, nil
+				w.prepared = w.limit
 			}
 		case r.shape != nil:
-			r.index = i
-			rows = append(rows, r)
+			r.index = w.prepared
+			w.rows = append(w.rows, r)
 		}
 	}
-	return rows, nil
+	return nil
 }
 
 // prepareRow returns the zero row for a record that has nothing to do.
 func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *connect.Error, error) {
-	var ch change
-	why := w.config.read(record, &ch)
+	ch := &w.change
+	why := w.config.read(record, ch)
 	switch {
 	case why != nil && len(w.config.sourceFields) > 0:
 		return row{}, why.in(w.config.TableFormat, ""), nil
@@ -46,7 +49,7 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 	case ch.mode == "":
 		return row{}, nil, nil
 	}
-	t, rejection, err := w.targetOf(ctx, &ch)
+	t, rejection, err := w.targetOf(ctx, ch)
 	if t == nil {
 		return row{}, rejection, err
 	}
@@ -54,7 +57,7 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 		w.used[t.Name], w.latest = t, t
 	}
 
-	r, unknown, rejection := t.rowOf(&ch)
+	r, unknown, rejection := t.rowOf(ch)
 	if len(unknown) == 0 || ch.removes() {
 		return r, rejection, nil
 	}
@@ -79,11 +82,11 @@ func (w *write) prepareRow(ctx context.Context, record *connect.Record) (row, *c
 	if len(t.Columns)+len(columns) > maxColumns {
 		return row{}, misfitTooWide.in(t.Name, ""), nil
 	}
-	t, err = w.addColumns(ctx, t, columns, &ch)
+	t, err = w.addColumns(ctx, t, columns, ch)
 	if err != nil {
 		return row{}, nil, err
 	}
-	r, _, rejection = t.rowOf(&ch)
+	r, _, rejection = t.rowOf(ch)
 	return r, rejection, nil
 }
 
@@ -113,6 +116,9 @@ func (w *write) targetOf(ctx context.Context, ch *change) (*target, *connect.Err
 }
 
 func (w *write) findOrCreate(ctx context.Context, ch *change) (*table, *connect.Error, error) {
+	if w.serverBusy {
+		return nil, nil, errServerBusy
+	}
 	names, err := w.config.tableNames(ch.route, w.conn.Config().Database)
 	if err != nil {
 		return nil, nil, err
@@ -144,6 +150,9 @@ func missingTable(name string) error {
 }
 
 func (w *write) addColumns(ctx context.Context, t *target, columns []newColumn, ch *change) (*target, error) {
+	if w.serverBusy {
+		return nil, errServerBusy
+	}
 	if _, err := w.conn.Exec(ctx, addColumnsSQL(t.Name, columns)); err != nil {
 		return nil, pgsql.Classify("add columns to "+t.Name, err)
 	}

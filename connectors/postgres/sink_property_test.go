@@ -177,7 +177,9 @@ func TestBatchEqualsOneAtATime(t *testing.T) {
 					batch := batchOf(strings.Split(joinEach(ops, "\n", operation.line), "\n")...)
 					batch.StopOnReject = rapid.IntRange(0, 5).Draw(t, "stop") == 3
 					s := db.sink("insert.mode="+mode, "pk.mode=record_key", "delete.enabled=true", "truncate.enabled=true")
-					err := s.Write(t.Context(), batch)
+					// A sink that knows its table splits a long batch.
+					s.(*sink).leadRecords = rapid.SampledFrom([]int{20, sliceRows, 1}).Draw(t, "lead")
+					err := errors.Join(s.Write(t.Context(), batchOf("999 => null")), s.Write(t.Context(), batch))
 					s.Close()
 					if err != nil {
 						t.Fatalf("Write: %v (%v)", err, errors.Unwrap(err))

@@ -28,7 +28,7 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 		if err != nil {
 			return w.bulkFailed(t, err)
 		}
-		for _, group := range bulkGroups(stretch, identities) {
+		for _, group := range bulkGroups(stretch, identities, w.waves) {
 			if len(group) < minBulkRows || !group[0].shape.suitsBulk() {
 				queue = append(queue, group...)
 				continue
@@ -81,10 +81,11 @@ func (w *write) stretches(rows []row) [][]row {
 
 // bulkGroups sorts one table's rows into groups of one shape and distinct
 // identities, to be applied in the order returned. A repeated identity goes in
-// a later wave. It is never collapsed, which could hide a violation.
-func bulkGroups(rows []row, identities []string) [][]row {
-	var waves [][]row
-	nextWave := make(map[string]int, len(rows))
+// a later wave. It is never collapsed, which could hide a violation. nextWave is
+// empty before and after.
+func bulkGroups(rows []row, identities []string, nextWave map[string]int) [][]row {
+	waves := [][]row{make([]row, 0, len(rows))}
+	defer clear(nextWave)
 	// Numbers from a sequence must follow the order of the records.
 	keepOrder := slices.ContainsFunc(rows, func(r row) bool {
 		return r.shape.inserts() && slices.ContainsFunc(r.shape.absent, (*column).sequenced)
@@ -141,7 +142,9 @@ func (w *write) identify(ctx context.Context, t *target, rows []row) ([]string, 
 				identities[i] = ""
 				break
 			}
-			identities[i] += value.text + "\x00"
+			if identities[i] += value.text; len(t.identity) > 1 || value.text == "" {
+				identities[i] += "\x00"
+			}
 		}
 	}
 	if !slices.ContainsFunc(t.identity, hasManySpellings) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/connectd-io/connectd/connect"
 )
@@ -26,7 +27,13 @@ type write struct {
 
 	rowLimits []string // see learnRowLimit
 
+	change     change // of the record being prepared
+	meanwhile  func() // work for the next wait on the server
+	serverBusy bool   // while that work runs
+
 	// Of the current attempt:
+	prepared   int // how many records have been made rows
+	rows       []row
 	rejections map[int]*connect.Error
 	used       map[string]*target // by name
 	latest     *target            // the last one put in used
@@ -42,11 +49,14 @@ var (
 func (w *write) run(ctx context.Context) error {
 	w.limit, w.inOrder = len(w.batch.Records), map[string]bool{}
 	for alterationsLeft := 3; ; {
-		remembered := len(w.targets) > 0
+		remembered, lead := len(w.targets) > 0, w.limit
+		if remembered && w.limit > 2*w.leadRecords { // a rollback forgets, so only the first attempt splits
+			lead = w.leadRecords
+		}
 		if err := w.begin(ctx); err != nil {
 			return err
 		}
-		switch err := w.attempt(ctx); {
+		switch err := w.attempt(ctx, lead); {
 		case err == nil:
 			return nil
 		case errors.Is(err, errTryAgain):
@@ -66,18 +76,38 @@ func (w *write) run(ctx context.Context) error {
 	}
 }
 
-func (w *write) attempt(ctx context.Context) error {
-	w.rejections, w.used, w.suspected = map[int]*connect.Error{}, map[string]*target{}, map[string]bool{}
-	w.latest = nil
-	rows, err := w.prepareRows(ctx)
-	if err != nil {
+// applyAll keeps the server busy with the first lead records while it prepares the rest.
+func (w *write) applyAll(ctx context.Context, lead int) error {
+	if err := w.prepareRows(ctx, lead); err != nil {
 		return err
 	}
-	if err := w.apply(ctx, rows); err != nil {
+	first := slices.Clip(w.rows)
+	prepareRest := sync.OnceValue(func() error {
+		w.serverBusy = true
+		defer func() { w.serverBusy = false }()
+		return w.prepareRows(ctx, w.limit)
+	})
+	w.meanwhile = func() { _ = prepareRest() } // its result is read below
+	if err := w.apply(ctx, first); err != nil {
+		return err
+	}
+	// Altering a table after writing to it could deadlock with another task that does the same.
+	if err := prepareRest(); errors.Is(err, errServerBusy) {
+		return errTryAgain
+	} else if err != nil {
+		return err
+	}
+	return w.apply(ctx, w.rows[len(first):])
+}
+
+func (w *write) attempt(ctx context.Context, lead int) error {
+	w.rejections, w.used, w.suspected = map[int]*connect.Error{}, map[string]*target{}, map[string]bool{}
+	w.latest, w.prepared, w.rows = nil, 0, make([]row, 0, w.limit)
+	if err := w.applyAll(ctx, lead); err != nil {
 		return err
 	}
 	if w.mayRepeat && len(w.rejections) > 0 {
-		w.excuseRepeats(rows)
+		w.excuseRepeats(w.rows)
 	}
 	// The writes hold their locks by now, so a table that is unchanged stays so.
 	for name, t := range w.used {
