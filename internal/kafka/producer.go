@@ -140,7 +140,9 @@ func (p *Producer) deliver(ctx context.Context, records []*Outgoing, stop bool) 
 func (p *Producer) isolate(ctx context.Context, records []*Outgoing, stop bool) (refused bool, err error) {
 	var suspects []*Outgoing
 	var refusal error
-	for i, result := range p.flush(ctx, records) {
+	results, cutShort := p.flush(ctx, records)
+	err = Classify(cutShort) // even if every answer came just in time, the client is gone
+	for i, result := range results {
 		switch {
 		case result == nil:
 			records[i].Sent = true
@@ -171,11 +173,11 @@ func (p *Producer) isolate(ctx context.Context, records []*Outgoing, stop bool) 
 	return true, nil
 }
 
-// flush sends records once and awaits every result.
-func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
+// flush sends records once and awaits every result. If it is cut short, it disconnects.
+func (p *Producer) flush(ctx context.Context, records []*Outgoing) (results []error, cutShort error) {
 	ctx, disarm := p.tripwire.arm(ctx)
 	defer disarm(nil)
-	results := make([]error, len(records))
+	results = make([]error, len(records))
 	copies := make([]kgo.Record, len(records)) // the client writes to them
 	var pending sync.WaitGroup
 	pending.Add(len(records))
@@ -186,7 +188,7 @@ func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
 			pending.Done()
 		})
 	}
-	cutShort := p.client.Flush(ctx)
+	cutShort = p.client.Flush(ctx)
 	if cutShort != nil {
 		if cause := context.Cause(ctx); isRefusal(cause) {
 			cutShort = cause
@@ -199,7 +201,7 @@ func (p *Producer) flush(ctx context.Context, records []*Outgoing) []error {
 			results[i] = cutShort
 		}
 	}
-	return results
+	return results, cutShort
 }
 
 // asRefusal returns what to tell of err if sending o again cannot help, else nil.
