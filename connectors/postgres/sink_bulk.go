@@ -2,13 +2,9 @@ package postgres
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
@@ -29,61 +25,13 @@ const sliceRows = 512
 // constraint. That only nominates them: the server judges each later.
 func (w *write) applyInBulk(ctx context.Context, rows []row, screen bool) ([]row, error) {
 	s := rows[0].shape
-	ordinals, err := w.queryRows(ctx, s.bulkSQL(screen), s.columns, rows, sliceRows)
+	f := newFeed(s.columns, rows)
+	ordinals, err := w.queryFeed(ctx, s.bulkSQL(f.sql(), screen), f, sliceRows)
 	suspects := make([]row, len(ordinals))
 	for i, n := range ordinals {
 		suspects[i] = rows[n]
 	}
 	return suspects, err
-}
-
-// queryRows runs a query built on sourceSQL, for perSlice rows at a time, and
-// gathers the integers it returns.
-func (w *write) queryRows(ctx context.Context, sql string, columns []*column, rows []row, perSlice int) ([]int, error) {
-	values, err := w.pipeline(ctx, statement{sql, func(yield func([][]byte) bool) {
-		for first := 0; first < len(rows); first += perSlice {
-			if !yield(w.sourceParams(columns, rows[first:min(first+perSlice, len(rows))], first)) {
-				return
-			}
-		}
-	}})
-	numbers := make([]int, len(values))
-	for i := 0; i < len(values) && err == nil; i++ {
-		numbers[i], err = strconv.Atoi(string(values[i]))
-	}
-	return numbers, err
-}
-
-// sourceSQL selects rows, typed and named as the columns, from sourceParams.
-func sourceSQL(columns []*column) string {
-	var typed, raw strings.Builder
-	for i, c := range columns {
-		fmt.Fprintf(&raw, "unnest($%d::text[]) AS %s, ", i+3, c.quoted)
-		fmt.Fprintf(&typed, "%s::%s", c.quoted, c.castType())
-		if c.Collation != "" {
-			typed.WriteString(" COLLATE " + c.Collation)
-		}
-		typed.WriteString(" AS " + c.quoted + ", ")
-	}
-	return fmt.Sprintf("SELECT %s%s FROM (SELECT %sgenerate_series($1::int, $2::int) AS %[2]s) raw", &typed, ordinal, &raw)
-}
-
-// sourceParams returns the first and last ordinal, and a text array for each
-// column. They are good until the next call.
-func (w *write) sourceParams(columns []*column, rows []row, first int) [][]byte {
-	params := [][]byte{binary.BigEndian.AppendUint32(nil, uint32(first)), binary.BigEndian.AppendUint32(nil, uint32(first+len(rows)-1))}
-	w.buffer = w.buffer[:0]
-	for i, c := range columns {
-		start := len(w.buffer)
-		w.buffer = appendArray(w.buffer, pgtype.TextOID, len(rows), func(n int) cell {
-			if r := &rows[n]; i < len(r.cells) && r.shape.columns[i] == c {
-				return r.cells[i]
-			}
-			return rows[n].cell(c)
-		})
-		params = append(params, w.buffer[start:])
-	}
-	return params
 }
 
 func (s *shape) suitsBulk() bool {
@@ -92,8 +40,8 @@ func (s *shape) suitsBulk() bool {
 
 func fromSource(c *column) string { return "r." + c.quoted }
 
-func (s *shape) bulkSQL(screen bool) string {
-	source, suspects := sourceSQL(s.columns), "SELECT 0 WHERE false"
+func (s *shape) bulkSQL(source string, screen bool) string {
+	suspects := "SELECT 0 WHERE false"
 	sql := "WITH r AS (" + source + ")"
 	if signs := s.signsOfRefusal(); screen && len(signs) > 0 {
 		// OFFSET 0 keeps each cast from being repeated in every sign.

@@ -45,6 +45,29 @@ func TestTheRestOfASplitBatchCanAddTablesAndColumns(t *testing.T) {
 	db.expect("SELECT id FROM other", "-3")
 }
 
+func TestBulkStoresNumbersAndTimesAsOneRowAloneDoes(t *testing.T) {
+	t.Parallel()
+	const columns = "(id bigint PRIMARY KEY, small smallint, n int, at timestamptz, rough timestamptz(2), local timestamp)"
+	db := newDatabase(t, "CREATE TABLE t "+columns+"; CREATE TABLE alone "+columns)
+	bulk, alone := db.sink("db.timezone=Asia/Kolkata"), db.sink("db.timezone=Asia/Kolkata", "table.name.format=alone")
+	for i, at := range []string{
+		`"2026-01-02T03:04:05.655Z"`, `"1969-12-31T23:59:59.995001+05:30"`, `"0001-01-01T00:00:00Z"`, `"9999-12-31T18:00:00.999999Z"`, `-1`, `null`,
+		`"2026-01-02T03:04:05.0000015Z"`, `"2026-01-02T03:04:05"`, `"infinity"`, `"0044-03-15 12:00:00 BC"`,
+	} {
+		line := func(id int, at string) string {
+			return fmt.Sprintf(`{"id":%d,"small":%d,"n":%s,"at":%s,"rough":%[4]s,"local":%[4]s}`, -9223372036854775808+id, -32768+id, []string{"null", "2147483647"}[id%2], at)
+		}
+		var lines []string
+		for n := range minBulkRows {
+			lines = append(lines, line(100*i+n, []string{`"2000-01-01T00:00:00Z"`, at}[n/(minBulkRows-1)]))
+			mustWrite(t, alone, batchOf(lines[n]))
+		}
+		mustWrite(t, bulk, batchOf(lines...))
+	}
+	db.expect("SELECT * FROM t ORDER BY id", db.query("SELECT * FROM alone ORDER BY id"))
+	db.expect("SELECT count(DISTINCT cmin::text) FROM t", "1")
+}
+
 func TestCommonBatchesStayInBulk(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, `CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);

@@ -150,8 +150,9 @@ func (w *write) identify(ctx context.Context, t *target, rows []row) ([]string, 
 	if !slices.ContainsFunc(t.identity, hasManySpellings) {
 		return identities, nil
 	}
-	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + sourceSQL(t.identity) + ") r ORDER BY " + ordinal
-	ranks, err := w.queryRows(ctx, sql, t.identity, rows, len(rows))
+	f := newFeed(t.identity, rows)
+	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + f.sql() + ") r ORDER BY " + ordinal
+	ranks, err := w.queryFeed(ctx, sql, f, len(rows))
 	for i, rank := range ranks {
 		if identities[i] != "" {
 			identities[i] = strconv.Itoa(rank)

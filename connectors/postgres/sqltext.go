@@ -19,13 +19,20 @@ type cell struct {
 	valid bool
 }
 
-// appendArray appends n cells as a text[] or bytea[] in the binary format,
-// which needs no escaping.
-func appendArray(dst []byte, elementOID uint32, n int, at func(int) cell) []byte {
-	const dimensions, mayHaveNulls, lowerBound, nullLength = 1, 1, 1, 0xFFFFFFFF
+const nullLength = 0xFFFFFFFF
+
+func appendArrayHeader(dst []byte, elementOID uint32, n int) []byte {
+	const dimensions, mayHaveNulls, lowerBound = 1, 1, 1
 	for _, word := range [...]uint32{dimensions, mayHaveNulls, elementOID, uint32(n), lowerBound} {
 		dst = binary.BigEndian.AppendUint32(dst, word)
 	}
+	return dst
+}
+
+// appendArray appends n cells as a text[] or bytea[] in the binary format,
+// which needs no escaping.
+func appendArray(dst []byte, elementOID uint32, n int, at func(int) cell) []byte {
+	dst = appendArrayHeader(dst, elementOID, n)
 	for i := range n {
 		if c := at(i); c.valid {
 			dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(c.text))), c.text...)
