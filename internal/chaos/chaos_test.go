@@ -55,13 +55,13 @@ func TestChaos(t *testing.T) {
 		if !l.calm(fmt.Sprint("round ", i+1)) {
 			break
 		}
-		growth.sample()
+		growth.checkUnderLoad()
 	}
 
 	stopFeeding()
 	if l.drain() && !l.java {
 		l.replayAll()
-		growth.judge()
+		growth.checkAtRest()
 	}
 	l.awaitTransactions()
 	for _, f := range l.flows {

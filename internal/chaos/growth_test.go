@@ -2,6 +2,8 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -20,13 +22,14 @@ func (f footprint) String() string {
 	return fmt.Sprintf("%d tasks, %d goroutines, %d open files, %.1f MB of live heap", f.tasks, f.goroutines, f.files, f.heapMB)
 }
 
-// outgrows allows for connections that come and go, and for the index of the dead letters.
-func (f footprint) outgrows(before footprint) bool {
-	return f.goroutines > before.goroutines+10 || f.files > before.files+10 || f.heapMB > before.heapMB+4
+// outgrows allows for connections that come and go, for the index of the dead
+// letters, and for each task about twice what one takes.
+func (f footprint) outgrows(atRest footprint) bool {
+	return f.goroutines > atRest.goroutines+10+30*f.tasks || f.files > atRest.files+10+15*f.tasks || f.heapMB > atRest.heapMB+4+3*float64(f.tasks)
 }
 
-// growth follows the worker that is never killed. Tasks move, so only its
-// footprints at rest, with every connector stopped, can be compared.
+// growth follows the worker that is never killed. Tasks move, so its baseline
+// is taken at rest, with every connector stopped. A nil growth checks nothing.
 type growth struct {
 	*lab
 	atRest footprint
@@ -42,25 +45,26 @@ func (l *lab) baseline() *growth {
 	return g
 }
 
-func (g *growth) sample() {
-	if g == nil {
-		return
-	}
-	if now, err := g.measure(); err == nil {
-		g.say("worker 0 under load: %s", now)
+func (g *growth) checkUnderLoad() {
+	if g != nil {
+		g.check("under load", g.measure)
 	}
 }
 
-func (g *growth) judge() {
+func (g *growth) checkAtRest() {
 	g.setConnectors("/stop")
+	g.check("at rest", g.rested)
+}
+
+func (g *growth) check(when string, measure func() (footprint, error)) {
 	var now footprint
-	g.insist("see worker 0 shrink to where it began", func() (err error) {
-		if now, err = g.rested(); err == nil && now.outgrows(g.atRest) {
-			err = fmt.Errorf("it has %s, and had %s", now, g.atRest)
+	g.insist("see worker 0 stay its size "+when, func() (err error) {
+		if now, err = measure(); err == nil && now.outgrows(g.atRest) {
+			err = fmt.Errorf("it has %s, and began with %s", now, g.atRest)
 		}
 		return err
 	})
-	g.say("worker 0 at rest: %s", now)
+	g.say("worker 0 %s: %s", when, now)
 }
 
 func (g *growth) setConnectors(action string) {
@@ -71,8 +75,8 @@ func (g *growth) setConnectors(action string) {
 
 func (g *growth) rested() (footprint, error) {
 	metrics, err := g.scrape()
-	if tasks := metrics["connectd_worker_task_count"]; err != nil || tasks > 0 {
-		return footprint{}, fmt.Errorf("worker 0 has %v tasks (%w)", tasks, err)
+	if err != nil || metrics["connectd_worker_task_count"] > 0 {
+		return footprint{}, cmp.Or(err, errors.New("it still has tasks"))
 	}
 	return g.measure()
 }
@@ -87,7 +91,7 @@ func (g *growth) measure() (footprint, error) {
 		now, err = g.scrape()
 		heap = min(heap, now["go_memstats_heap_alloc_bytes"])
 		if err == nil && (heap == 0 || now["go_goroutines"] == 0 || now[collections] == 0) {
-			err = fmt.Errorf("/metrics lacks the runtime's figures")
+			err = errors.New("/metrics lacks the runtime's figures")
 		}
 	}
 	return footprint{int(now["connectd_worker_task_count"]), int(now["go_goroutines"]), int(now["process_open_fds"]), heap / 1e6}, err
@@ -111,6 +115,9 @@ func TestGrowthCanFail(t *testing.T) {
 		{goroutines: 60, files: 15, heapMB: 5}:  true,
 		{goroutines: 40, files: 35, heapMB: 5}:  true,
 		{goroutines: 40, files: 15, heapMB: 10}: true,
+
+		{tasks: 4, goroutines: 90, files: 40, heapMB: 11}:  false,
+		{tasks: 4, goroutines: 200, files: 40, heapMB: 11}: true,
 	} {
 		if got := now.outgrows(before); got != want {
 			t.Errorf("%s outgrows %s: %v, want %v", now, before, got, want)
