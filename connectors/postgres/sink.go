@@ -26,7 +26,7 @@ type sink struct {
 	conn   *pgx.Conn // nil after a failure, until the next call
 
 	targets     map[string]*target  // by route
-	screen      map[string]bool     // tables whose last batch had rows that a constraint refused
+	screened    map[string]bool     // tables whose last batch had rows that a constraint refused
 	leases      map[partition]lease // of the partitions that were claimed
 	leadRecords int                 // of a batch, to write while the rest is prepared
 	waves       map[string]int      // scratch for bulkGroups
@@ -39,7 +39,7 @@ func openSink(ctx context.Context, config sinkConfig, task connect.Task) (connec
 		return nil, err
 	}
 	return &sink{config: config.resolved(), task: task, conn: conn, leadRecords: sliceRows, waves: map[string]int{},
-		targets: map[string]*target{}, screen: map[string]bool{}, leases: map[partition]lease{}}, nil
+		targets: map[string]*target{}, screened: map[string]bool{}, leases: map[partition]lease{}}, nil
 }
 
 func (s *sink) Close() error {

@@ -11,6 +11,10 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+// ordinal is the column that numbers a feed's rows. It borrows the name of a
+// system column, which no table's own column can have.
+const ordinal = "cmin"
+
 // A feed hands rows to a statement as one array for each column.
 type feed struct {
 	columns []*column
@@ -130,16 +134,23 @@ func (f *feed) appendNumbers(data []byte, i, first, end int) []byte {
 	return data
 }
 
-// queryFeed runs a query built on the feed's sql, for perSlice rows at a time,
-// and gathers the integers it returns.
-func (w *write) queryFeed(ctx context.Context, sql string, f *feed, perSlice int) ([]int, error) {
-	values, err := w.pipeline(ctx, statement{sql, func(yield func([][]byte) bool) {
+// statement runs sql, which is built on the feed's, for perSlice rows at a time.
+func (f *feed) statement(sql string, buffer *[]byte, perSlice int) statement {
+	return statement{sql, func(yield func([][]byte) bool) {
 		for first := 0; first < len(f.rows); first += perSlice {
-			if !yield(f.params(&w.buffer, first, min(first+perSlice, len(f.rows)))) {
+			if !yield(f.params(buffer, first, min(first+perSlice, len(f.rows)))) {
 				return
 			}
 		}
-	}})
+	}}
+}
+
+// queryFeed returns the integers that a query finds in all of a feed's rows.
+func (w *write) queryFeed(ctx context.Context, sql string, f *feed) ([]int, error) {
+	return integers(w.pipeline(ctx, func() {}, f.statement(sql, &w.buffer, len(f.rows))))
+}
+
+func integers(values [][]byte, err error) ([]int, error) {
 	numbers := make([]int, len(values))
 	for i := 0; i < len(values) && err == nil; i++ {
 		numbers[i], err = strconv.Atoi(string(values[i]))

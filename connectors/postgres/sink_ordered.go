@@ -66,7 +66,7 @@ func (w *write) runBlock(ctx context.Context, shapes []*shape, rows []row) ([]fa
 	w.buffer = appendArray(w.buffer[:0], pgtype.ByteaOID, len(cells), func(i int) cell { return cells[i] })
 	intArray := func(numbers []int) []byte { return []byte("{" + joinEach(numbers, ",", strconv.Itoa) + "}") }
 
-	values, err := w.pipeline(ctx,
+	values, err := w.pipeline(ctx, w.meanwhile,
 		once(`SELECT set_config('connectd.shapes', $1, true) || set_config('connectd.starts', $2, true) IS NULL,
 			set_config('connectd.cells', $3::bytea[]::text, true) IS NULL`, intArray(shapeOf), intArray(starts), w.buffer),
 		once("DO "+pgsql.QuoteLiteral(w.blockSQL(shapes))),

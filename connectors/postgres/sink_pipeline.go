@@ -19,12 +19,13 @@ func once(sql string, params ...[]byte) statement {
 }
 
 // pipeline runs statements in one round trip, and returns the first column of
-// every row. They are not kept prepared, since the best join changes as a table grows.
+// every row. They are not kept prepared, since the best join changes as a table
+// grows. meanwhile runs while the server works.
 //
 // A sync follows each step, because only a sync starts the server's idle
 // timeout: without it, a worker that froze midway would hold its locks for good.
-func (w *write) pipeline(ctx context.Context, statements ...statement) ([][]byte, error) {
-	p := w.conn.PgConn().StartPipeline(ctx)
+func (s *sink) pipeline(ctx context.Context, meanwhile func(), statements ...statement) ([][]byte, error) {
+	p := s.conn.PgConn().StartPipeline(ctx)
 	defer p.Close()
 	for _, st := range statements {
 		p.SendPrepare("", st.sql, nil)
@@ -37,7 +38,7 @@ func (w *write) pipeline(ctx context.Context, statements ...statement) ([][]byte
 		}
 	}
 
-	w.meanwhile()
+	meanwhile()
 
 	var values [][]byte
 	for {

@@ -36,13 +36,24 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 			if err := w.applyInOrder(ctx, queue); err != nil {
 				return err
 			}
-			if queue, err = w.applyInBulk(ctx, group, w.screen[t.Name]); err != nil {
+			if queue, err = w.applyGroup(ctx, group); err != nil {
 				return w.bulkFailed(t, err)
 			}
 			w.suspected[t.Name] = w.suspected[t.Name] || len(queue) > 0
 		}
 	}
 	return w.applyInOrder(ctx, queue)
+}
+
+// applyGroup returns the rows that it leaves to be applied one by one.
+func (w *write) applyGroup(ctx context.Context, group []row) (suspects []row, err error) {
+	if w.screened[group[0].shape.Name] {
+		if group, suspects, err = w.screen(ctx, group); err != nil {
+			return nil, err
+		}
+	}
+	missed, err := w.applyInBulk(ctx, group)
+	return append(suspects, missed...), err
 }
 
 func isDelete(r row) bool { return r.shape.mode == modeDelete }
@@ -53,8 +64,8 @@ func (w *write) bulkFailed(t *target, err error) error {
 	if err = pgsql.Classify("write to "+t.Name, err); connect.Classify(err).Kind == connect.KindTransient {
 		return err
 	}
-	w.inOrder[t.Name] = w.screen[t.Name]
-	w.screen[t.Name] = true
+	w.inOrder[t.Name] = w.screened[t.Name]
+	w.screened[t.Name] = true
 	return errors.Join(errTryAgain, err)
 }
 
@@ -152,7 +163,7 @@ func (w *write) identify(ctx context.Context, t *target, rows []row) ([]string, 
 	}
 	f := newFeed(t.identity, rows)
 	sql := "SELECT dense_rank() OVER (ORDER BY " + columnList(t.identity) + ") FROM (" + f.sql() + ") r ORDER BY " + ordinal
-	ranks, err := w.queryFeed(ctx, sql, f, len(rows))
+	ranks, err := w.queryFeed(ctx, sql, f)
 	for i, rank := range ranks {
 		if identities[i] != "" {
 			identities[i] = strconv.Itoa(rank)

@@ -28,7 +28,7 @@ type write struct {
 	rowLimits []string // see learnRowLimit
 
 	change     change // of the record being prepared
-	meanwhile  func() // work for the next wait on the server
+	meanwhile  func() // work for the time that the server takes to write
 	serverBusy bool   // while that work runs
 
 	// Of the current attempt:
@@ -125,7 +125,7 @@ func (w *write) attempt(ctx context.Context, lead int) error {
 		return errTryAgain
 	}
 	for name := range w.used {
-		w.screen[name] = w.suspected[name] || w.inOrder[name]
+		w.screened[name] = w.suspected[name] || w.inOrder[name]
 	}
 	return nil
 }
