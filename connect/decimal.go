@@ -3,9 +3,10 @@ package connect
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxDecimalDigits bounds the text and the exponent of a decimal, so that a
@@ -13,7 +14,10 @@ import (
 // little over what PostgreSQL's numeric holds.
 const maxDecimalDigits = 150_000
 
-var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
+func isJSONNumber(text string) bool {
+	raw := jsontext.Value(text)
+	return raw.Kind() == '0' && raw.IsValid() && len(strings.TrimSpace(text)) == len(text)
+}
 
 // Decimal returns the exact number unscaled × 10^-scale.
 func Decimal(unscaled *big.Int, scale int) Value {
@@ -33,7 +37,7 @@ func Decimal(unscaled *big.Int, scale int) Value {
 // ParseDecimal reads a number in JSON's syntax, of at most 150,000 digits, and
 // keeps its spelling.
 func ParseDecimal(text string) (Value, error) {
-	if len(text) <= maxDecimalDigits && !jsonNumber.MatchString(text) {
+	if len(text) <= maxDecimalDigits && !isJSONNumber(text) {
 		return Value{}, BadRecordf("not a decimal number")
 	}
 	return boundedDecimal(text)
