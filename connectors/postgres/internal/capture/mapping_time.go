@@ -17,6 +17,12 @@ const (
 	minusInfinityMillis = -9223372036832400000
 )
 
+// What it sends for a date's: days that PostgreSQL lacks.
+const (
+	infinityDays      = 2146033979
+	minusInfinityDays = -2147472691
+)
+
 const (
 	zeroDate  = "1970-01-01"
 	zeroClock = "00:00:00"
@@ -122,15 +128,19 @@ func withInfinities(plus, minus connect.Value, read reader) reader {
 }
 
 func (s *settings) date() mapping {
+	const secondsPerDay = int64(day / time.Second)
+	of := func(t connect.Type, value func(days int64) connect.Value) mapping {
+		return plain(t, zeroDate, withInfinities(value(infinityDays), value(minusInfinityDays), instantReader(func(t time.Time) (connect.Value, bool) {
+			return value(t.Unix() / secondsPerDay), true
+		})))
+	}
 	switch s.TimeMode {
 	case "isostring":
 		return plain(connect.TypeString, zeroDate, isoReader("2006-01-02Z")).named("time.IsoDate")
 	case "connect":
-		return plain(connect.TypeDate, zeroDate, instantReader(func(t time.Time) (connect.Value, bool) { return connect.Date(t), true }))
+		return of(connect.TypeDate, func(days int64) connect.Value { return connect.Date(time.Unix(days*secondsPerDay, 0).UTC()) })
 	}
-	return plain(connect.TypeInt32, zeroDate, instantReader(func(t time.Time) (connect.Value, bool) {
-		return connect.Int32(int32(t.Unix() / int64(day/time.Second))), true
-	})).named("time.Date")
+	return of(connect.TypeInt32, func(days int64) connect.Value { return connect.Int32(int32(days)) }).named("time.Date")
 }
 
 // unitOf returns the unit of a time or timestamp that is sent as a number, and the start of its type's name.
