@@ -22,6 +22,7 @@ func TestPgSourceCases(t *testing.T) {
 		"a row too large is one letter":                   pgReportsALargeRow,
 		"polling tells idle, held back and renamed apart": pgShowsPollingStatus,
 		"polling is killed inside a tie":                  pgResumesInsideATie,
+		"capture is killed inside a transaction":          pgResumesInsideATransaction,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -184,24 +185,41 @@ func pgShowsPollingStatus(t *testing.T, server *testenv.Server) {
 }
 
 func pgResumesInsideATie(t *testing.T, server *testenv.Server) {
-	p := newPgPipe(t, server, "create table items (id uuid default gen_random_uuid(), at timestamp not null)")
+	p := newPgPipe(t, server, "create table items (id serial, at timestamp not null)")
+	p.killInside(p.polling("timestamp", map[string]string{"timestamp.column.name": "at", "batch.max.rows": "10"}))
+}
+
+func pgResumesInsideATransaction(t *testing.T, server *testenv.Server) {
+	p := newPgPipe(t, server, "create table items (id serial primary key, at timestamp not null)")
+	p.killInside(p.source(map[string]string{"max.batch.size": "10"}))
+}
+
+// killInside kills the worker once it has committed a part of 1,000 rows that have one time and one transaction.
+func (p pgPipe) killInside(config map[string]string) {
+	t := p.t
+	p.exec("insert into items (at) values ('2020-01-01 11:00')")
 	w := startWorker(t, map[string]string{"offset.flush.interval.ms": "1"})
-	w.apply(p.name, p.polling("timestamp", exactlyOnce, map[string]string{"timestamp.column.name": "at", "batch.max.rows": "10"}))
-	w.awaitTask(p.name, "the task", func(s task.Status) bool { return s.Ready })
-	w.arm(killAt(task.StepCommitted, 1))
+	w.apply(p.name, merged(config, exactlyOnce, pgJSON(false)))
+	p.awaitRecords(w, "items", 1)
+	w.stop()
 	p.exec("insert into items (at) select '2020-01-01 12:00:00.000500' from generate_series(1, 1000)")
-	w.awaitDeathAt(task.StepCommitted)
-	testenv.Eventually(t, "the first commit to show", func() bool { return len(p.records("items")) > 0 })
-	if sent := len(p.records("items")); sent == 1000 {
+	for nth := 1; len(p.records("items")) == 1; nth++ { // a commit may hold only a position
+		w.launch(killAt(task.StepCommitted, nth))
+		w.awaitDeathAt(task.StepCommitted)
+	}
+	if sent := len(p.records("items")); sent > 1000 {
 		t.Fatal("the kill came after the last row")
 	}
+
+	w.props["offset.flush.interval.ms"] = "100"
 	w.start()
-	p.exec("insert into items (at) values ('2020-01-01 12:00:01')")
-	records, distinct := p.awaitRecords(w, "items", 1001), map[string]bool{}
+	p.exec("insert into items (at) values ('2020-01-01 13:00')")
+	records, ids := p.awaitRecords(w, "items", 1002), map[string]bool{}
+	id := regexp.MustCompile(`"id":\d+`)
 	for _, r := range records {
-		distinct[string(r.Value)] = true
+		ids[string(id.Find(r.Value))] = true
 	}
-	if len(records) != 1001 || len(distinct) != 1001 {
-		t.Errorf("%d records of %d rows, want 1001 of each", len(records), len(distinct))
+	if len(records) != 1002 || len(ids) != 1002 {
+		t.Errorf("%d records of %d rows, want 1002 of each", len(records), len(ids))
 	}
 }

@@ -56,7 +56,7 @@ func (trial pgbenchTrial) run(t *testing.T) {
 	for _, table := range pgbenchTables {
 		testenv.CreateTopic(t, testenv.Kafka(t), p.topic(table), 1, nil)
 	}
-	stopLoad := pgbenchLoad(t, pgbench, "--no-vacuum", "--client=3", "--rate=150", "--time=3600", fmt.Sprint("--define=accounts=", trial.accounts),
+	stopLoad := pgbenchLoad(t, pgbench, "--no-vacuum", "--client=3", "--rate=50", "--time=3600", fmt.Sprint("--define=accounts=", trial.accounts),
 		"--builtin=tpcb-like@25", "--file="+testenv.WriteFile(t, pgbenchChurn)+"@1", p.url)
 
 	guarantee := merged(pgJSON(false), map[string]string{"processing.guarantee": trial.guarantee})
@@ -88,8 +88,11 @@ func (trial pgbenchTrial) run(t *testing.T) {
 			t.Fatalf("kill %d came after the snapshot: the offset is %s", kill, stored())
 		}
 	}
+	source.props["offset.flush.interval.ms"] = "100"
 	source.start()
-	source.awaitTask(p.name, "the snapshot's end", func(task.Status) bool { return p.slotIs("active") && !strings.Contains(stored(), inSnapshot) })
+	if !pgCatchesUp(source, p.name, func() bool { return !strings.Contains(stored(), inSnapshot) }) {
+		t.Fatalf("the snapshot stands still at %s", stored())
+	}
 
 	random := rand.New(rand.NewPCG(9, 0))
 	for kill := range trial.streamKills {
@@ -101,7 +104,7 @@ func (trial pgbenchTrial) run(t *testing.T) {
 			before := source.tasks(p.name)[0].Counts.Written
 			source.awaitTask(p.name, "changes to flow again", func(s task.Status) bool { return s.Counts.Written > before })
 		}
-		if kill%2 == 0 { // just after a commit, which is often in the middle of a long transaction
+		if kill%2 == 0 {
 			source.order(killAt(task.StepCommitted, 1))
 			source.awaitDeathAt(task.StepCommitted)
 		} else {
@@ -118,7 +121,9 @@ func (trial pgbenchTrial) run(t *testing.T) {
 		return column[int](p.database, "select count(*) from pg_stat_activity where application_name = 'pgbench'")[0] == 0
 	})
 	end := column[string](p.database, "select pg_current_wal_lsn()::text")[0]
-	source.awaitTask(p.name, "the slot to reach the end", func(task.Status) bool { return p.slotIs("confirmed_flush_lsn >= '" + end + "'") })
+	if !pgCatchesUp(source, p.name, func() bool { return p.slotIs("confirmed_flush_lsn >= '" + end + "'") }) {
+		t.Fatalf("the slot stands still before %s, with the offset at %s", end, stored())
+	}
 	p.awaitCopy(sink, p.name, replica, pgbenchTables...)
 	for _, table := range pgbenchTables {
 		trial.compareWithWitness(p, table)

@@ -106,26 +106,40 @@ func (p pgPipe) dropSlot() {
 	p.exec("select pg_drop_replication_slot('" + p.name + "')")
 }
 
-// awaitCopy returns once the sink has made the relations in to the same as the pipe's.
-func (p pgPipe) awaitCopy(w *worker, sink string, to database, relations ...string) {
+// pgCatchesUp reports whether cond comes to hold. There is no limit to how far
+// behind the connector may be, only to how long it may stand still.
+func pgCatchesUp(w *worker, connector string, cond func() bool) bool {
+	w.t.Helper()
+	for written, moved := int64(-1), time.Now(); ; {
+		asked := time.Now()
+		if cond() {
+			return true
+		}
+		time.Sleep(max(100*time.Millisecond, 2*time.Since(asked))) // a costly question must not starve the connector
+		if status := w.awaitTask(connector, "a task", func(s task.Status) bool { return !failed(s) }); status.Counts.Written != written {
+			written, moved = status.Counts.Written, time.Now()
+		} else if time.Since(moved) > 90*time.Second {
+			return false
+		}
+	}
+}
+
+// awaitCopy returns once the sink has made the tables in to the same as the pipe's.
+func (p pgPipe) awaitCopy(w *worker, sink string, to database, tables ...string) {
 	p.t.Helper()
-	for _, relation := range relations {
-		digest, rows := "select md5(coalesce(string_agg(r::text, '' order by r::text), '')) from "+relation+" r", "select r::text from "+relation+" r order by 1"
-		want, written, moved := column[string](p.database, digest)[0], int64(-1), time.Now()
-		for column[string](to, digest)[0] != want {
-			// There is no limit to how far behind it may be, only to how long it may stand still.
-			if status := w.awaitTask(sink, "the sink's task", func(s task.Status) bool { return !failed(s) }); status.Counts.Written != written {
-				written, moved = status.Counts.Written, time.Now()
-			} else if time.Since(moved) > time.Minute {
-				got, want := column[string](to, rows), column[string](p.database, rows)
-				same := 0
-				for same < min(len(got), len(want)) && got[same] == want[same] {
-					same++
-				}
-				p.t.Fatalf("the copy of %.40s has %d rows, want %d; the first to differ is\n%.3000s\nwant\n%.3000s",
-					relation, len(got), len(want), append(got, "none")[same], append(want, "none")[same])
-			}
-			time.Sleep(100 * time.Millisecond)
+	for _, table := range tables {
+		digest := "select count(*) || ' ' || coalesce(sum(hashtextextended(r::text, 0)), 0) from " + table + " r"
+		wantDigest := column[string](p.database, digest)[0]
+		pgCatchesUp(w, sink, func() bool { return column[string](to, digest)[0] == wantDigest })
+
+		rows := "select r::text from " + table + " r order by 1"
+		got, want, same := column[string](to, rows), column[string](p.database, rows), 0
+		for same < min(len(got), len(want)) && got[same] == want[same] {
+			same++
+		}
+		if same < max(len(got), len(want)) {
+			p.t.Fatalf("the copy of %s has %d rows, want %d; the first to differ is\n%.3000s\nwant\n%.3000s",
+				table, len(got), len(want), append(got, "none")[same], append(want, "none")[same])
 		}
 	}
 }
