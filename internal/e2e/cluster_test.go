@@ -1,57 +1,19 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
-// useOwnBroker gives the test a broker of its own, whose second listener can
-// be reached only through the proxy.
-func useOwnBroker(t *testing.T) (*testenv.Server, *testenv.Proxy) {
-	t.Helper()
-	port, behind := testenv.FreePort(t), testenv.FreePort(t)
-	proxy := testenv.NewProxy(t, fmt.Sprintf("127.0.0.1:%d", behind))
-	t.Setenv("CONNECTD_KAFKA_SETTINGS", fmt.Sprintf(`
-listeners=PLAINTEXT://127.0.0.1:%[1]d,CONTROLLER://127.0.0.1:%[2]d,PROXIED://127.0.0.1:%[3]d
-advertised.listeners=PLAINTEXT://127.0.0.1:%[1]d,PROXIED://%[4]s
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT
-controller.quorum.voters=1@127.0.0.1:%[2]d`, port, port+1, behind, proxy.Addr))
-	t.Setenv("CONNECTD_TEST_KAFKA", fmt.Sprintf("127.0.0.1:%d", port))
-	return testenv.StartKafka(t), proxy
-}
-
-func awaitMarkers(t *testing.T, broker string) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.Close()
-	// Several answers in a row, since a request to end one may still be on its way.
-	quiet := 0
-	testenv.Eventually(t, "the broker to write its transaction markers", func() bool {
-		all, err := kadm.NewClient(client).ListTransactions(t.Context(), nil, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		ending := func(x kadm.ListedTransaction) bool { return strings.HasPrefix(x.State, "Prepare") }
-		if quiet++; slices.ContainsFunc(all.Sorted(), ending) {
-			quiet = 0
-		}
-		return quiet == 10
-	})
-}
-
 func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
-	broker, proxy := useOwnBroker(t)
+	broker, proxies := testenv.StartRestartableKafka(t, 1)
+	t.Setenv("CONNECTD_TEST_KAFKA", broker.Addr)
+	proxy := proxies[0]
 	three := map[string]string{"tasks.max": "3"}
 	source := fileToKafka(t).with(exactlyOnce)
 	c := startCluster(t, []*flow{
@@ -96,16 +58,8 @@ func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
 	proxy.Thaw() // all that it had sent now arrives
 	c.settle("with that worker back", c.workers)
 
-	// Transactions stay open, but none is half ended: the broker can leave such a one hanging.
 	c.load()
-	for _, w := range c.workers {
-		w.freeze()
-	}
-	awaitMarkers(t, testenv.Kafka(t))
-	broker.Halt()
-	for _, w := range c.workers {
-		w.thaw()
-	}
+	broker.Crash()
 	broker.Start()
 	for _, w := range c.workers {
 		w.await("the worker to be healthy", func() bool { code, _ := w.request(http.MethodGet, "/health", ""); return code == http.StatusOK })
