@@ -18,24 +18,28 @@ import (
 type Admin struct {
 	client    *kafkago.Client
 	transport *kafkago.Transport
+	settings  Settings
 }
 
 // NewAdmin returns an Admin, which connects on first use.
-func NewAdmin(s Settings) *Admin {
-	transport := s.NewTransport()
+func NewAdmin(s Settings) *Admin { return newAdmin(s) }
+
+func newAdmin(s Settings, topics ...string) *Admin {
+	transport := s.NewTransport(topics...)
 	return &Admin{
 		client:    &kafkago.Client{Addr: kafkago.TCP(s.Brokers...), Timeout: s.RequestTimeout, Transport: transport},
 		transport: transport,
+		settings:  s,
 	}
 }
 
 // Close drops the connections.
 func (a *Admin) Close() { a.transport.CloseIdleConnections() }
 
-// metadata asks anew: the transport answers from a cache, which may not know a
-// topic that was made a moment ago.
+// metadata asks through a transport of its own, since each answers from a cache.
 func (a *Admin) metadata(ctx context.Context, topics ...string) (*kafkago.MetadataResponse, error) {
-	a.transport.CloseIdleConnections()
+	a = newAdmin(a.settings, topics...)
+	defer a.Close()
 	return a.client.Metadata(ctx, &kafkago.MetadataRequest{Topics: append([]string{}, topics...)})
 }
 
@@ -86,14 +90,19 @@ func (a *Admin) EnsureTopic(ctx context.Context, t Topic) error {
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
 		config.ConfigEntries = append(config.ConfigEntries, kafkago.ConfigEntry{ConfigName: name, ConfigValue: t.Settings[name]})
 	}
+	a = newAdmin(a.settings, t.Name) // the call would wait for ever on a transport that does not ask about the topic
+	defer a.Close()
 	resp, err := a.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Topics: []kafkago.TopicConfig{config}})
 	if err == nil {
 		err = resp.Errors[t.Name]
 	}
-	if errors.Is(err, kafkago.TopicAlreadyExists) {
-		return nil
+	if err != nil && !errors.Is(err, kafkago.TopicAlreadyExists) {
+		return failure(err, "create topic %q", t.Name)
 	}
-	return failure(err, "create topic %q", t.Name)
+	return awaitTopic.Do(ctx, func() error {
+		_, err := a.Partitions(ctx, t.Name)
+		return err
+	}, nil)
 }
 
 // TopicSettings returns the named settings of a topic.

@@ -26,7 +26,7 @@ const (
 	limitsTrusted = time.Second
 )
 
-// A topic that is made on first use takes a moment to get its leaders.
+// A new topic takes a moment to get its leaders.
 var awaitTopic = retry.Policy{Timeout: 3 * time.Second, MaxDelay: 200 * time.Millisecond}
 
 // topicLimits is what a topic is known to refuse.
