@@ -54,6 +54,7 @@ func TestCheckSaysWhereARowCouldBeSkipped(t *testing.T) {
 		CREATE TABLE manual (id int NOT NULL, at timestamptz NOT NULL);
 		CREATE SCHEMA s; CREATE TABLE s.twin (); CREATE TABLE twin ();
 		DO 'BEGIN EXECUTE format(''ALTER DATABASE %I SET TimeZone = "Asia/Tokyo"'', current_database()); END'`)
+	db.exec("CREATE TABLE guarded (id serial); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY")
 	role := strings.Join(db.plainRole(), " ")
 	db.exec("CREATE TABLE private (id serial)")
 	const id, at = "mode=incrementing table.whitelist=", "mode=timestamp timestamp.column.name=at table.whitelist="
@@ -75,6 +76,8 @@ func TestCheckSaysWhereARowCouldBeSkipped(t *testing.T) {
 		id + "orders query.suffix=LIMT":                                  "error table.whitelist…LIMT",
 		id + "Orders":                                                    "error table.whitelist…42P01",
 		id + "twin":                                                      "error table.whitelist…share the topic",
+		id + "guarded " + role:                                           "warning table.whitelist…row security",
+		id + "guarded":                                                   "",
 		id + "private " + role:                                           "error table.whitelist…42501",
 		id + " table.include.list=none":                                  "warning table.include.list",
 		id + " query=TABLE\torders incrementing.column.name=id":          "warning incrementing.column.name…the query",

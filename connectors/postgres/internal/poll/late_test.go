@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/testenv"
 )
 
 func TestALateCommitIsNotSkipped(t *testing.T) {
@@ -58,6 +59,37 @@ func TestALateCommitIsNotSkipped(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPreparedTransactionIsWaitedForAcrossTheServersRestart(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartPostgres(t)
+	db := (&session{T: t, url: server.Addr}).another()
+	restart := func() {
+		server.Halt()
+		server.Start()
+		db = db.another()
+	}
+	db.exec("ALTER SYSTEM SET max_prepared_transactions = 1")
+	restart()
+	db.exec(orders)
+	k := db.open(db.config(byID...))
+	k.wantIDs()
+	db.exec("BEGIN; INSERT INTO orders DEFAULT VALUES")
+	db.another().exec("INSERT INTO orders DEFAULT VALUES")
+	k.wantIDs()
+	db.exec("PREPARE TRANSACTION 'late'")
+	k.wantIDs()
+	restart()
+	if err := k.failure(); err.Kind != connect.KindTransient {
+		t.Fatalf("error = %v, want a transient one", err)
+	}
+	k.wantIDs()
+	if notes, _ := k.status(); !strings.Contains(notes["held back"], "prepared transaction") {
+		t.Errorf("notes = %q, want the prepared transaction", notes)
+	}
+	db.exec("COMMIT PREPARED 'late'")
+	k.wantIDs(1, 2)
 }
 
 func TestOnlyWhatCouldComeEarlierHoldsRowsBack(t *testing.T) {

@@ -156,3 +156,22 @@ func TestAQueryCannotWriteAndItsErrorsHoldNoValue(t *testing.T) {
 		}
 	}
 }
+
+func TestRowSecurityShowsInTheStatus(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, orders+"INSERT INTO orders DEFAULT VALUES; ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+	k := db.open(db.config(with(byID, db.plainRole()...)...))
+	if notes, _ := k.status(); !strings.Contains(notes["hidden rows"], "public.orders") {
+		t.Errorf("notes = %v, want one on the rows that a policy hides", notes)
+	}
+}
+
+func TestPanicEndsOnlyTheTask(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, orders)
+	k := db.open(db.config(byID...))
+	k.notes = nil
+	if err := k.failure(); err.Kind != connect.KindFatal || !strings.Contains(err.Error(), "panic") {
+		t.Errorf("Poll = %v, want the panic as a fatal error", err)
+	}
+}
