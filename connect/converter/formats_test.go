@@ -222,3 +222,33 @@ func BenchmarkRegistryFormats(b *testing.B) {
 		}
 	}
 }
+
+func TestBareValueTakesTheBranchThatKeepsIt(t *testing.T) {
+	const events = `[{"type":"record","name":"shop.Paid","fields":[{"name":"id","type":"long"},{"name":"sum","type":"long"}]},
+		{"type":"record","name":"shop.Sent","fields":[{"name":"id","type":"long"}]},{"type":"record","name":"shop.Order","fields":[{"name":"id","type":"long"}]}]`
+	fraction, _ := connect.ParseDecimal("0.123456789012")
+	longer, _ := connect.ParseDecimal("0.1234567890123456789012")
+	for _, tt := range []struct {
+		converter, schema string
+		v                 connect.Value
+		want              string
+	}{
+		{"AvroConverter", events, order, `{"Paid":null,"Sent":null,"Order":{"id":1}}`},
+		{"AvroConverter", events, order.WithSchema(nil), `{"Paid":null,"Sent":{"id":1},"Order":null}`},
+		{"AvroConverter", `["float","int"]`, connect.Int64(16777217), `{"float":null,"int":16777217}`},
+		{"AvroConverter", `["float","double"]`, fraction, `{"float":null,"double":0.123456789012}`},
+		{"AvroConverter", `["float","double"]`, longer, `{"float":null,"double":0.12345678901234568}`},
+		{"JsonSchemaConverter", jsonNumbers, connect.Int64(9007199254740993), `{` + oneOfField + `0":null,` + oneOfField + `1":null,` + oneOfField + `2":9007199254740993}`},
+		{"JsonSchemaConverter", jsonNumbers, longer, `{` + oneOfField + `0":null,` + oneOfField + `1":0.12345678901234568,` + oneOfField + `2":null}`},
+	} {
+		r := newRegistry(t)
+		r.add("t-value", tt.converter, tt.schema)
+		c := r.open(tt.converter, "auto.register.schemas=false", "use.latest.version=true")
+		data, err := c.Encode(t.Context(), "t", tt.v)
+		if err != nil {
+			t.Errorf("%v as %s: %v", tt.v, tt.schema, err)
+			continue
+		}
+		wantJSON(t, decode(t, c, string(data)), tt.want)
+	}
+}

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	jsonTree   = `{"type":"object","properties":{"kids":{"type":"array","items":{"$ref":"#"}}}}`
-	jsonShapes = `{"oneOf":[{"properties":{"r":{"type":"integer"}}},{"properties":{"w":{"type":"integer"}}}]}`
-	oneOfField = `"io.confluent.connect.json.OneOf.field.`
+	jsonTree    = `{"type":"object","properties":{"kids":{"type":"array","items":{"$ref":"#"}}}}`
+	jsonShapes  = `{"oneOf":[{"properties":{"r":{"type":"integer"}}},{"properties":{"w":{"type":"integer"}}}]}`
+	jsonNumbers = `{"oneOf":[{"type":"number","connect.type":"float32"},{"type":"number","connect.type":"float64"},{"type":"integer"}]}`
+	oneOfField  = `"io.confluent.connect.json.OneOf.field.`
 )
 
 var jsonSchemaSamples = []sample{
@@ -22,6 +23,13 @@ var jsonSchemaSamples = []sample{
 	{"indexes", `{"type":"object","properties":{"b":{"type":"boolean","connect.index":1},"a":{"type":"string","connect.index":0}}}`, `{"b":true,"a":""}`, `{"a":"","b":true}`},
 	{"a free object", `{"type":"object","properties":{"doc":{"type":"object"}}}`, `{"doc":{"x":[1.0,null]}}`, `{"doc":{"x":[1.0,null]}}`},
 	{"allOf", `{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}}}]}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"allOf beside oneOf", `{"allOf":[{"properties":{"a":{}}}],"oneOf":[{"properties":{"b":{}}}]}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"$ref beside allOf", `{"$ref":"#/$defs/a","allOf":[{"properties":{"b":{}}}],"$defs":{"a":{"properties":{"a":{}}}}}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"then", `{"properties":{"a":{}},"if":{"required":["a"]},"then":{"properties":{"b":{}}}}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"dependencies", `{"properties":{"a":{}},"dependencies":{"a":{"properties":{"b":{}}}}}`, `{"a":1,"b":2}`, `{"a":1,"b":2}`},
+	{"a condition that declares nothing", `{"properties":{"a":{}},"if":{},"then":{"required":["a"]}}`, `{"a":1,"b":2}`, `{"a":1}`},
+	{"the branch that does not round", jsonNumbers, `9007199254740993`, `{` + oneOfField + `0":null,` + oneOfField + `1":null,` + oneOfField + `2":9007199254740993}`},
+	{"the wider float", jsonNumbers, `0.123456789012`, `{` + oneOfField + `0":null,` + oneOfField + `1":0.123456789012,` + oneOfField + `2":null}`},
 	{"a map", `{"type":"object","additionalProperties":{"type":"integer"}}`, "\uFEFF" + `{"k":1}`, `{"k":1}`},
 	{"the branch that drops least", jsonShapes, `{"w":2}`, `{` + oneOfField + `0":null,` + oneOfField + `1":{"w":2}}`},
 	{"constants", `{"oneOf":[{"const":"a"},{"const":"b"}]}`, `"b"`, `"b"`},

@@ -38,6 +38,8 @@ var protobufSamples = []sample{
 	{"the last of a oneof", proto3(`int32 n = 3; oneof pay { string card = 1; int32 cash = 2; }`), "\x00\x0a\x01x\x10\x00", `{"pay_0":{"card":null,"cash":0},"n":0}`},
 	{"merged messages", proto3(`message P { int32 x = 1; int32 y = 2; } P p = 1;`), "\x00\x0a\x02\x08\x01\x0a\x02\x10\x02", `{"p":{"x":1,"y":2}}`},
 	{"a repeated key", proto3(`map<string, int32> m = 1;`), "\x00\x0a\x05\x0a\x01k\x10\x01\x0a\x03\x0a\x01k", `{"m":{"k":0}}`},
+	{"a list that only looks like a map", proto3(`message LogEntry { string key = 1; int32 value = 2; } repeated LogEntry m = 1;`), "\x00\x0a\x05\x0a\x01k\x10\x01\x0a\x03\x0a\x01k",
+		`{"m":[{"key":"k","value":1},{"key":"k","value":0}]}`},
 	{"unknown field and symbol", proto3(`enum E { Z = 0; } E e = 1;`), "\x00\x08\x07\x10\x01", `{"e":"7"}`},
 	{"nanoseconds", proto3(`google.protobuf.Timestamp at = 1;`, "google/protobuf/timestamp"), "\x00\x0a\x04\x08\x01\x10\x01", `{"at":"1970-01-01T00:00:01.000000001Z"}`},
 	{"money", proto3(`google.type.Money m = 1;`, "google/type/money"), "\x00\x0a\x02\x10\x05", `{"m":{"currency_code":"","units":5,"nanos":0}}`},

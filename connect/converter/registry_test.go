@@ -124,6 +124,7 @@ func TestRegistryFailuresAreNoFaultOfTheRecord(t *testing.T) {
 		{"wrong path", answer(404, canary), "schema.registry.url", connect.KindFatal, connect.ErrorUnknown, 0},
 		{"redirect", answer(307, canary), "307", connect.KindFatal, connect.ErrorUnknown, 0},
 		{"a web page", answer(200, canary), "not a registry's", connect.KindFatal, connect.ErrorUnknown, 0},
+		{"other JSON", answer(200, "{}"), "not a registry's", connect.KindFatal, connect.ErrorUnknown, 0},
 		{"too long", answer(200, strings.Repeat(" ", 17<<20)), "16 MiB", connect.KindFatal, connect.ErrorUnknown, 0},
 		{"incompatible", answer(409, `{"error_code":409,"message":"READER_FIELD_MISSING"}`), "READER_FIELD_MISSING", connect.KindFatal, connect.ErrorUnknown, 0},
 	} {
@@ -231,6 +232,15 @@ func TestRegistryOverMutualTLS(t *testing.T) {
 	}
 }
 
+func TestRegistryThatCannotServeTLSYetIsAnOutage(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, io.ErrNoProgress }}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	wantKind(t, encodeError(t, open(t, "AvroConverter", "schema.registry.url="+server.URL), order), connect.KindTransient, "internal error")
+}
+
 func TestRegistryConfigProblems(t *testing.T) {
 	for setting, key := range map[string]string{
 		"schema.registry.url=":                           "schema.registry.url",
@@ -304,6 +314,13 @@ func TestUnknownSchemaID(t *testing.T) {
 		wantBadRecord(t, decodeError(t, r.open(avro, "unknown.schema.id=report"), stray), "unknown schema id")
 		r.add("t-value", avro, `"long"`)
 		wantKind(t, decodeError(t, r.open(avro, "unknown.schema.id=fail"), stray), connect.KindFatal, "is fail")
+	})
+	t.Run("a gateway's 404 says nothing of the id", func(t *testing.T) {
+		for _, body := range []string{"no route", `{"message":"no route"}`} {
+			gateway := serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, body, http.StatusNotFound) })
+			c := open(t, avro, "schema.registry.url="+gateway, "unknown.schema.id=report")
+			wantKind(t, decodeError(t, c, stray), connect.KindFatal, "check schema.registry.url")
+		}
 	})
 	t.Run("a missing reference stops the task", func(t *testing.T) {
 		r := newRegistry(t)

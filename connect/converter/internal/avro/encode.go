@@ -121,11 +121,13 @@ func (n *node) toBytes(v connect.Value) ([]byte, *datum.Mismatch) {
 	return data, m
 }
 
+func (n *node) takesNull() bool { return n.schema.Optional || n.kind == kindNull }
+
 func (w *writer) record(n *node, v connect.Value, depth int) *datum.Mismatch {
 	fields, m := n.names.Arrange(v)
 	for i, f := range fields {
 		field, absent := &n.members[i], f.Name == ""
-		switch takesNull := field.schema.Optional || field.kind == kindNull; {
+		switch takesNull := field.takesNull(); {
 		case field.hasFallback && (absent || f.Value.IsNull() && !takesNull):
 			f.Value = field.fallback
 		case absent && !takesNull:
@@ -164,10 +166,17 @@ func (n *node) chooseBranch(v connect.Value) (int, connect.Value, *datum.Mismatc
 	if v.IsNull() || n.kind == kindNullable {
 		return first(func(b member) bool { return (b.kind == kindNull) == v.IsNull() }), v, nil
 	}
-	if i := first(func(b member) bool { return b.schema.Type == v.Type() && b.takes(v) }); i >= 0 {
-		return i, v, nil
+	i := -1
+	if s := v.Schema(); s != nil && s.Name != "" { // two kinds of event may have the same fields
+		i = first(func(b member) bool { return b.kind == kindRecord && (b.name == s.Name || b.schema.Name == s.Name) })
 	}
-	return first(func(b member) bool { return b.takes(v) }), v, nil
+	if i < 0 {
+		i = first(func(b member) bool { return b.schema.Type == v.Type() && b.takes(v) })
+	}
+	for rank := 0; i < 0 && rank <= datum.MostRounding; rank++ {
+		i = first(func(b member) bool { return datum.Rounding(b.schema, v) == rank && b.takes(v) })
+	}
+	return i, v, nil
 }
 
 func (n *node) branchNamed(name string) int {
@@ -181,7 +190,12 @@ func (n *node) branchNamed(name string) int {
 func (n *node) takes(v connect.Value) bool {
 	switch n.kind {
 	case kindRecord:
-		_, m := n.names.Arrange(v)
+		fields, m := n.names.Arrange(v)
+		for i, f := range fields {
+			if f.Name == "" && !n.members[i].hasFallback && !n.members[i].takesNull() {
+				return false
+			}
+		}
 		return m == nil
 	case kindArray:
 		return v.Type() == connect.TypeArray

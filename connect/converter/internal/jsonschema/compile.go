@@ -52,6 +52,26 @@ type part struct {
 func (p part) get(name string) part { return part{datum.Member(p.Value, name), p.document} }
 func (p part) has(name string) bool { return !p.get(name).IsNull() }
 
+// isScattered reports whether one object's properties may be declared in several places.
+func (p part) isScattered() bool {
+	places := len(p.get("allOf").Items())
+	for _, keyword := range []string{"properties", "$ref", "oneOf", "anyOf"} {
+		if p.has(keyword) {
+			places++
+		}
+	}
+	conditional := slices.Concat(p.get("dependencies").Fields(), p.get("dependentSchemas").Fields(),
+		[]connect.Field{{Value: p.get("then").Value}, {Value: p.get("else").Value}})
+	if slices.ContainsFunc(conditional, func(f connect.Field) bool { return mayDeclare(part{Value: f.Value}) }) {
+		places++
+	}
+	return places > 1 && (p.has("properties") || p.has("$ref") || !p.has("type"))
+}
+
+func mayDeclare(p part) bool {
+	return slices.ContainsFunc([]string{"properties", "$ref", "oneOf", "anyOf", "allOf", "then", "else"}, p.has)
+}
+
 func (c *compiler) node(p part) (*node, error) {
 	n := &node{schema: new(connect.Schema)}
 	return n, c.fill(n, p)
@@ -67,8 +87,8 @@ func (c *compiler) fill(n *node, p part) error {
 	branches, all := slices.Concat(p.get("oneOf").Items(), p.get("anyOf").Items()), p.get("allOf").Items()
 	var err error
 	switch types := p.get("type"); {
-	case p.has("properties") && (p.has("$ref") || len(branches)+len(all) > 0), len(all) > 1 && types.IsNull():
-		return nil // the properties are in several places, and none may be dropped
+	case p.isScattered():
+		return nil // no property may be dropped
 	case p.has("$ref"):
 		var target *node
 		if target, err = c.reference(p.get("$ref").Text(), p.document); err == nil {

@@ -27,8 +27,8 @@ func (c *Codec) Decode(payload []byte) (connect.Value, *datum.Mismatch) {
 
 // A reader leaves its input as it is, since a union tries it several times.
 type reader struct {
-	budget  datum.Budget
-	dropped int // properties that the schema does not declare
+	budget datum.Budget
+	lost   int // properties that the schema does not declare, and the rounding of unions' numbers
 }
 
 func (n *node) allows(v connect.Value) bool {
@@ -116,7 +116,7 @@ func (r *reader) object(n *node, given []connect.Field, step int) (connect.Value
 		for _, f := range given {
 			if at, declared := n.names.Place(f.Name); declared {
 				fields[at].Value = f.Value
-			} else if r.dropped++; n.closed {
+			} else if r.lost++; n.closed {
 				return connect.Value{}, datum.Mismatchf("the object has a property that the schema does not allow")
 			}
 		}
@@ -129,18 +129,18 @@ func (r *reader) object(n *node, given []connect.Field, step int) (connect.Value
 	return connect.Struct(fields...), nil
 }
 
-// union takes the first of the branches that drop the fewest properties.
+// union takes the first of the branches that lose the least.
 func (r *reader) union(n *node, given connect.Value, step int) (connect.Value, *datum.Mismatch) {
 	var best connect.Value
-	chosen, before, fewest := -1, r.dropped, 0
+	chosen, before, fewest := -1, r.lost, 0
 	for i, branch := range n.members {
-		r.dropped = before
+		r.lost = before + datum.Rounding(branch.schema, given)
 		v, m := r.value(branch, given, step+1)
 		if m := r.budget.Spend(0); m != nil {
 			return v, m
 		}
-		if m == nil && (chosen < 0 || r.dropped < fewest) {
-			if chosen, best, fewest = i, v, r.dropped; fewest == before {
+		if m == nil && (chosen < 0 || r.lost < fewest) {
+			if chosen, best, fewest = i, v, r.lost; fewest == before {
 				break
 			}
 		}
@@ -148,7 +148,7 @@ func (r *reader) union(n *node, given connect.Value, step int) (connect.Value, *
 	if chosen < 0 {
 		return best, noBranch(given)
 	}
-	r.dropped = fewest
+	r.lost = fewest
 	fields := make([]connect.Field, len(n.members))
 	for i, name := range n.names.List {
 		fields[i].Name = name

@@ -172,11 +172,16 @@ func (w *writer) union(n *node, v connect.Value, step int) *datum.Mismatch {
 		return w.value(n, chosen.Value, step+1)
 	}
 	start := len(w.out)
-	for i := 0; i < len(n.members) && w.failed < maxFailedBranches; i++ {
-		if w.value(n.members[i], v, step+1) == nil {
-			return nil
+	for rank := range datum.MostRounding + 1 {
+		for _, branch := range n.members {
+			if w.failed >= maxFailedBranches || datum.Rounding(branch.schema, v) != rank {
+				continue
+			}
+			if w.value(branch, v, step+1) == nil {
+				return nil
+			}
+			w.out, w.failed = w.out[:start], w.failed+1
 		}
-		w.out, w.failed = w.out[:start], w.failed+1
 	}
 	return noBranch(v)
 }

@@ -56,7 +56,7 @@ func (c *Codec) messageAt(data []byte) (d protoreflect.MessageDescriptor, rest [
 
 type reader struct {
 	budget   datum.Budget
-	outgrown bool // a uint64 is past int64, so that the schema does not describe the value
+	outgrown bool // the schema does not describe the value: a uint64 is past int64, or a list of entries repeats a key
 }
 
 // consume reads a field's value as a number or as bytes. A negative size is a failure.
@@ -167,7 +167,10 @@ func (r *reader) finish(f *field, s *slot, v *connect.Value, depth int) (m *datu
 		for i, pair := range s.items {
 			entries[i] = connect.Entry{Key: pair.Fields()[0].Value, Value: pair.Fields()[1].Value}
 		}
-		*v = connect.Map(datum.LastOfEachKey(entries)...)
+		entries = datum.LastOfEachKey(entries)
+		if *v = connect.Map(entries...); len(entries) < len(s.items) && !f.declaredMap {
+			*v, r.outgrown = connect.Array(s.items...), true
+		}
 	case f.repeated:
 		*v = connect.Array(s.items...)
 	case f.message != nil:

@@ -63,7 +63,7 @@ func (w *writer) field(f *field, v connect.Value, depth int) *datum.Mismatch {
 		return datum.Required()
 	case v.IsNull():
 		return nil
-	case f.isMap:
+	case f.isMap && v.Type() != connect.TypeArray:
 		entries, m := datum.Entries(v)
 		for i := 0; i < len(entries) && m == nil; i++ {
 			m = w.tagged(f, datum.Object{{Name: "key", Value: entries[i].Key}, {Name: "value", Value: entries[i].Value}}.Value(), depth)

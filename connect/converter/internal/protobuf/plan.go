@@ -114,7 +114,7 @@ func (c *Codec) field(d protoreflect.FieldDescriptor) (*field, *connect.Schema) 
 	f := &field{
 		element: c.element(d), number: d.Number(), name: string(d.Name()),
 		presence: d.HasPresence(), required: d.Cardinality() == protoreflect.Required,
-		repeated: d.Cardinality() == protoreflect.Repeated, packed: d.IsPacked(),
+		repeated: d.Cardinality() == protoreflect.Repeated, packed: d.IsPacked(), declaredMap: d.IsMap(),
 	}
 	s := f.schema
 	switch entry := d.Message(); {

@@ -73,7 +73,9 @@ type field struct {
 	required bool
 	repeated bool
 	packed   bool
-	isMap    bool
+
+	isMap       bool // a list of messages that are named and shaped as a map's entries
+	declaredMap bool // with map<>, in which a key replaces its earlier entry
 }
 
 // An element is the type of a field, or of one item of a repeated field.

@@ -81,7 +81,7 @@ func (c *Client) call(ctx context.Context, action string, request func(*sr.Clien
 func (c *Client) ByID(ctx context.Context, id int) (schema sr.Schema, err error) {
 	err = c.call(ctx, fmt.Sprintf("get schema %d", id), func(s *sr.Client) (err error) {
 		schema, err = s.SchemaByID(ctx, id)
-		return err
+		return unlessEmpty(err, schema.Schema == "")
 	})
 	return schema, err
 }
@@ -90,7 +90,7 @@ func (c *Client) ByID(ctx context.Context, id int) (schema sr.Schema, err error)
 func (c *Client) Latest(ctx context.Context, subject string) (latest sr.SubjectSchema, err error) {
 	err = c.call(ctx, fmt.Sprintf("get the latest schema of subject %q", subject), func(s *sr.Client) (err error) {
 		latest, err = s.SchemaByVersion(ctx, subject, -1)
-		return err
+		return unlessEmpty(err, latest.ID == 0)
 	})
 	return latest, err
 }
@@ -103,14 +103,14 @@ func (c *Client) IDOf(ctx context.Context, subject string, schema sr.Schema, reg
 	if register {
 		err = c.call(ctx, fmt.Sprintf("register a schema under subject %q", subject), func(s *sr.Client) (err error) {
 			id, err = s.RegisterSchema(ctx, subject, schema, -1, -1)
-			return err
+			return unlessEmpty(err, id == 0)
 		})
 		return id, err
 	}
 	err = c.call(ctx, fmt.Sprintf("look up a schema under subject %q", subject), func(s *sr.Client) error {
 		found, err := s.LookupSchema(ctx, subject, schema)
 		id = found.ID
-		return err
+		return unlessEmpty(err, id == 0)
 	})
 	return id, err
 }

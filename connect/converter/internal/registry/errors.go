@@ -15,7 +15,21 @@ import (
 )
 
 // IsNotFound reports whether the registry answered that it has no such thing.
-func IsNotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
+// A 404 with no error code is a gateway's, which may only have lost its route.
+func IsNotFound(err error) bool {
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && answer.StatusCode == http.StatusNotFound && answer.ErrorCode != 0
+}
+
+var errEmptyAnswer = errors.New("the answer lacks its schema or id")
+
+// unlessEmpty fails a call that some other server answered with JSON of its own.
+func unlessEmpty(err error, empty bool) error {
+	if err == nil && empty {
+		return errEmptyAnswer
+	}
+	return err
+}
 
 func statusOf(err error) int {
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
@@ -46,7 +60,9 @@ func isTLSRefusal(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	socket, isSocket := errors.AsType[*net.OpError](err)
-	return untrusted || notTLS || errors.Is(err, http.ErrSchemeMismatch) || isSocket && socket.Op == "remote error"
+	const internalError = tls.AlertError(80) // the server's own fault, as while it loads its certificate
+	alerted := isSocket && socket.Op == "remote error" && socket.Err.Error() != internalError.Error()
+	return untrusted || notTLS || errors.Is(err, http.ErrSchemeMismatch) || alerted
 }
 
 func classifyAnswer(answer *sr.ResponseError) *connect.Error {
@@ -54,7 +70,7 @@ func classifyAnswer(answer *sr.ResponseError) *connect.Error {
 	failure := &connect.Error{
 		Code:    strconv.Itoa(status),
 		Message: fmt.Sprintf("answered %d %s", status, http.StatusText(status)),
-		Err:     &sr.ResponseError{StatusCode: status, Message: http.StatusText(status)}, // a proxy's page may repeat the credentials
+		Err:     &sr.ResponseError{StatusCode: status, ErrorCode: answer.ErrorCode, Message: http.StatusText(status)}, // a proxy's page may repeat the credentials
 	}
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
