@@ -34,7 +34,7 @@ func (f *flow) status() (s status, err error) {
 	return s, err
 }
 
-// watch sees a failure before a kill or a new config wipes it.
+// watch sees a failure before a kill or a new config wipes it. connectd's logs are searched for any that it misses.
 func (l *lab) watch() {
 	for _, f := range l.flows {
 		_, _ = f.status() // a fault may be in the way

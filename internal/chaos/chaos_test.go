@@ -42,7 +42,7 @@ func TestChaos(t *testing.T) {
 	l.say("seed %d, %s of faults against %s; logs in %s", *seed, *duration, *engine, l.logs)
 	l.feed()
 	stopFeeding := l.every(feedInterval, l.feed)
-	l.every(time.Second, l.watch)
+	l.every(5*time.Second, l.watch)
 	l.calm("the start")
 
 	var growth *growth

@@ -36,10 +36,10 @@ var (
 	}
 
 	// Only the broker can tell that a record is too old. That aborts a transaction and is slow, so it is rare.
-	topicFlaws = append(slices.Repeat([]flaw{{value: brokenJSON.value, fix: edit}, brokenJSON, {value: tooLarge}}, 3), flaw{value: good, age: 2 * time.Hour})
+	topicFlaws = append(slices.Repeat([]flaw{{value: brokenJSON.value, fix: edit}, brokenJSON, {value: tooLarge}}, 13), flaw{value: good, age: 2 * time.Hour})
 	lineFlaws  = []flaw{{value: tooLarge, fix: edit}, {value: tooLarge}}
 
-	choosyTopic = map[string]string{"max.message.bytes": "8000", "message.timestamp.before.max.ms": "3600000"}
+	choosyTopic = map[string]string{"max.message.bytes": "16000", "message.timestamp.before.max.ms": "3600000"}
 )
 
 func good(id int) string {
@@ -52,7 +52,7 @@ func valued(format string) func(int) string {
 
 // tooLarge has letters that LZ4 cannot shrink.
 func tooLarge(id int) string {
-	random, text := rand.New(rand.NewPCG(uint64(id), 0)), make([]byte, 8500)
+	random, text := rand.New(rand.NewPCG(uint64(id), 0)), make([]byte, 16500)
 	for i := range text {
 		text[i] = byte('a' + random.IntN(26))
 	}

@@ -125,8 +125,13 @@ func (l *lab) every(interval time.Duration, do func()) (stop func()) {
 	ctx, cancel := context.WithCancel(l.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		for ticks := time.Tick(interval); ctx.Err() == nil; <-ticks {
-			do()
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ticks:
+				do()
+			case <-ctx.Done():
+				return
+			}
 		}
 	})
 	stop = func() { cancel(); running.Wait() }

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	feedInterval = 100 * time.Millisecond
-	feedCount    = 8 // for each flow
+	feedInterval = 400 * time.Millisecond // twice an exactly-once epoch, so a transaction is open half the time
+	feedCount    = 32                     // for each flow
 	badEvery     = 50
 )
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/connectd-io/connectd/internal/dlq"
 )
 
@@ -67,11 +69,9 @@ func (m *member) ask(method, path string, body, answer any) error {
 
 // persist repeats try until it succeeds, and returns its last error once limit has passed.
 func persist(limit time.Duration, try func() error) error {
-	for deadline := time.Now().Add(limit); ; time.Sleep(250 * time.Millisecond) {
-		if err := try(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
+	delays := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(200*time.Millisecond), backoff.WithMaxInterval(2*time.Second), backoff.WithMaxElapsedTime(limit))
+	return backoff.Retry(try, delays)
 }
 
 // operate is for what an operator does among faults, which may well be refused.

@@ -53,7 +53,7 @@ func (l *lab) startWorker(i int, toKafka, toPostgres *testenv.Proxy) *member {
 		// The driver's default is to wait for ever. connectd's is a minute.
 		java := testenv.StartJavaConnect(l.t, database+"&socketTimeout=60",
 			"CONNECTD_JAVA_CONNECT_PLUGINS=debezium", "CONNECTD_JAVA_CONNECT_SETTINGS="+settings)
-		m.server, m.url = l.newServer(java, log), "http://"+java.Addr
+		m.server, m.url = l.newServer(supervised{java, l}, log), "http://"+java.Addr
 		return m
 	}
 	m.url = fmt.Sprintf("http://127.0.0.1:%d", testenv.FreePort(l.t))
@@ -64,6 +64,14 @@ func (l *lab) startWorker(i int, toKafka, toPostgres *testenv.Proxy) *member {
 	m.server = l.newServer(c, log)
 	return m
 }
+
+// supervised starts a Java worker again, as systemd would: one that finds no broker exits.
+type supervised struct {
+	*testenv.Server
+	lab *lab
+}
+
+func (s supervised) Start() { s.lab.insist("start a Java worker", s.TryStart) }
 
 // connectd is one process after another of the command "connectd worker".
 type connectd struct {
@@ -144,7 +152,7 @@ func (c *connectd) cleanUp() {
 	}
 	log, err := os.ReadFile(c.log.Name())
 	must(c.t, err)
-	for _, alarm := range []string{"WARNING: DATA RACE", "panic: ", "\nfatal error: "} {
+	for _, alarm := range []string{"WARNING: DATA RACE", `msg="task failed"`, "panic: ", "\nfatal error: "} {
 		if at := bytes.Index(log, []byte(alarm)); at >= 0 {
 			c.find("the log of %s has an alarm: %s", c.name, strings.TrimSpace(string(log[at:min(len(log), at+4000)])))
 		}

@@ -64,12 +64,18 @@ func (s *Server) Halt() {
 // Start brings a halted server back at the same address, and returns once it answers.
 func (s *Server) Start() {
 	s.tb.Helper()
+	if err := s.TryStart(); err != nil {
+		s.tb.Fatal(err)
+	}
+}
+
+// TryStart is Start for a server that may refuse to.
+func (s *Server) TryStart() error {
+	s.tb.Helper()
 	if s.beforeRestart != nil {
 		s.beforeRestart()
 	}
-	if err := s.run("start"); err != nil {
-		s.tb.Fatal(err)
-	}
+	return s.run("start")
 }
 
 func startServer(tb testing.TB, kind string) *Server {
