@@ -169,8 +169,11 @@ func (t *newRecordState) Apply(_ context.Context, r *connect.Record) (keep bool,
 		side = "before"
 	}
 	row, isDelete := fieldOf(event, side), side == "before"
-	if row.IsNull() || isDelete && t.deletes == "drop" { // a truncate has no row
+	switch {
+	case row.IsNull() && fieldOf(event, "op").Text() != "d", isDelete && t.deletes == "drop": // a truncate has no row
 		return false, nil
+	case row.IsNull() && t.deletes == "rewrite":
+		return false, blame(side, "is null, so the delete has no row to rewrite; set REPLICA IDENTITY on the source table")
 	}
 	t.addHeaders(r)
 	if err := t.route(r, row); err != nil {

@@ -18,6 +18,8 @@ func TestExtractNewRecordStateWithoutSchemas(t *testing.T) {
 	for _, tt := range []struct{ settings, in, want string }{
 		{"", created, row},
 		{"", deleted, "null"},
+		{"", event("d", "null", "null"), "null"},
+		{"delete.handling.mode=rewrite", event("d", "null", "null"), `field "before" is null, so the delete has no row to rewrite; set REPLICA IDENTITY on the source table`},
 		{"", "null", "dropped"},
 		{"", event("t", "null", "null"), "dropped"},
 		{"", `{"op":"c","after":{"id":1},"source":"web"}`, `{"op":"c","after":{"id":1},"source":"web"}`},
