@@ -98,11 +98,12 @@ func bytesOf(v connect.Value) (data []byte, ok bool) {
 	return data, err == nil
 }
 
+const maxNumberBytes = 64 << 10 // more digits than a numeric has
+
 func spellVariableScale(v connect.Value, _ *dataType) connect.Value {
 	data, ok := bytesOf(member(v, "value"))
 	scale := member(v, "scale")
-	const maxBytes = 64 << 10 // more digits than a numeric has
-	if !ok || !scale.Type().IsInt() || len(data) == 0 || len(data) > maxBytes {
+	if !ok || !scale.Type().IsInt() || len(data) == 0 || len(data) > maxNumberBytes {
 		return v
 	}
 	n := new(big.Int).SetBytes(data)
@@ -127,12 +128,16 @@ func bitLength(s *connect.Schema) int {
 // spellBits reads a little-endian number, which does not tell how many zeros led it.
 func spellBits(v connect.Value, t *dataType) connect.Value {
 	data, ok := bytesOf(v)
-	if !ok || t.OID == pgtype.ByteaOID {
+	if !ok || t.OID == pgtype.ByteaOID || t.Category == "N" && len(data) > maxNumberBytes {
 		return v
 	}
 	data = slices.Clone(data)
 	slices.Reverse(data)
-	digits := new(big.Int).SetBytes(data).Text(2)
+	number := new(big.Int).SetBytes(data)
+	if t.Category == "N" {
+		return connect.Decimal(number, 0)
+	}
+	digits := number.Text(2)
 	if t.OID == pgtype.BitOID {
 		digits = strings.Repeat("0", max(0, t.Modifier-len(digits))) + digits
 	}

@@ -109,6 +109,15 @@ func TestLogicalTypesIntoOtherColumns(t *testing.T) {
 	db.expect("TABLE t", `1|1|1969-12-31 23:00:00.000001+00|"a"=>"b"|1|-Infinity|NaN|infinity|"a"`)
 }
 
+func TestBitsAreNotReadAsDecimalDigits(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, c0 bigint, c1 numeric, c2 text)")
+	five, batch := named("data.Bits", connect.Bytes([]byte{5})), batchOf(`1 => {}`)
+	batch.Records[0].Value = describedRow(five, five, five)
+	mustWrite(t, db.mirror(), batch)
+	db.expect("TABLE t", "1|5|5|101")
+}
+
 func TestAvroLogicalTypes(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, c0 timestamp, c1 timestamp, c2 bigint, c3 time)")
