@@ -3,12 +3,11 @@ package capture
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 // errSlotMoved says that the slot changed between being looked at and being taken.
@@ -20,21 +19,11 @@ func (s *source) start() {
 	s.attempt = a
 	go func() {
 		var watcher sync.WaitGroup
-		watcher.Go(func() { cancel(s.watch(ctx)) })
-		defer func() {
-			// The runtime guards only its own goroutines, and one task must not end the worker.
-			if value := recover(); value != nil {
-				a.err = fmt.Errorf("panic with a value of type %T", value)
-				if ofRuntime, ok := value.(runtime.Error); ok {
-					a.err = fmt.Errorf("panic: %w", ofRuntime)
-				}
-			}
-			cancel(a.err)
-			watcher.Wait()
-			a.err = context.Cause(ctx)
-			close(a.done)
-		}()
-		a.err = s.run(ctx, sync.OnceFunc(func() { close(a.attached) }))
+		watcher.Go(func() { cancel(pgsql.Guard(func() error { return s.watch(ctx) })) })
+		cancel(pgsql.Guard(func() error { return s.run(ctx, sync.OnceFunc(func() { close(a.attached) })) }))
+		watcher.Wait()
+		a.err = context.Cause(ctx)
+		close(a.done)
 	}()
 }
 
@@ -78,17 +67,24 @@ func (s *source) snapshotOnly(ctx context.Context, attached func()) error {
 	return ctx.Err()
 }
 
-// watch keeps the slot's gauges fresh, and returns when the server falls silent.
+// probesPerListing spaces out the look at the publication, which lists every table.
+const probesPerListing = 6
+
+// watch keeps the status fresh, and returns when the server falls silent.
 // Only so can a dead connection be told from a slow COPY or a wait for a lock.
 func (s *source) watch(ctx context.Context) error {
-	for {
+	for probes := 1; ; probes++ {
 		select {
 		case <-time.After(s.timing.probe):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if _, err := s.look(ctx); err != nil && connect.Classify(err).Type == connect.ErrorTimeout {
+		_, err := s.look(ctx)
+		if err != nil && connect.Classify(err).Type == connect.ErrorTimeout {
 			return err
+		}
+		if err == nil && probes%probesPerListing == 0 && s.streams() && s.choosesTables() {
+			_ = s.catalog.use(ctx, s.reviewPublication) // the next look finds an outage
 		}
 	}
 }

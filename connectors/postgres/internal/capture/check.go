@@ -3,8 +3,6 @@ package capture
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -150,54 +148,4 @@ func (k *checker) checkPublication(ctx context.Context, p publication) (publicat
 		k.refuse(key, "to publish %s the role must own them"+otherwise, nameSome(unowned))
 	}
 	return p, nil
-}
-
-func (s *settings) publicationWarnings(p publication) (problems []connect.Problem) {
-	if !p.exists {
-		return nil
-	}
-	published, captured := map[uint32]bool{}, map[uint32]bool{}
-	for _, t := range p.tables {
-		published[t.oid] = t.published
-	}
-	for _, t := range s.captured(p) {
-		captured[t.oid], captured[t.root] = true, true
-	}
-	var unidentified, missed []listed
-	for _, t := range p.tables {
-		viaRoot := published[t.root] && t.root != t.oid
-		if (t.published || viaRoot) && !t.partitioned && !t.identified {
-			unidentified = append(unidentified, t)
-		}
-		if s.filter.captures(t.tableName) && !captured[t.oid] && (!captured[t.root] || !viaRoot && !t.partitioned) {
-			missed = append(missed, t)
-		}
-	}
-	add := func(when bool, key, format string, args ...any) {
-		if when {
-			problems = append(problems, warning(key, format, args...))
-		}
-	}
-	onlyInserts := slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")
-	add(len(unidentified) > 0 && !onlyInserts, "publication.name",
-		"PostgreSQL refuses the application's UPDATE and DELETE on a published table with no replica identity: %s. Add a primary key, set REPLICA IDENTITY FULL, or publish fewer tables",
-		nameSome(unidentified))
-	add(len(missed) > 0, "table.include.list", "nothing is captured of %s, which the publication %q does not send under that name. "+
-		"A partitioned table goes by its partitions' names unless publish.via.partition.root is true, and an unlogged one is never sent", nameSome(missed), s.Publication)
-	add(len(captured) == 0 && len(missed) == 0, "table.include.list", "no table is captured yet; patterns must match the whole of schema.table")
-	add(len(p.omitted) > 0, "publication.name", "the publication %q does not publish %s", s.Publication, strings.Join(p.omitted, " or "))
-	add(s.ViaRoot && !p.viaRoot, "publish.via.partition.root", "has no effect on a publication that exists; run ALTER PUBLICATION ... SET (publish_via_partition_root = true)")
-	return problems
-}
-
-func nameSome(tables []listed) string {
-	const most = 10
-	var names []string
-	for _, t := range tables[:min(most, len(tables))] {
-		names = append(names, t.String())
-	}
-	if len(tables) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(tables)-most))
-	}
-	return strings.Join(names, ", ")
 }

@@ -141,6 +141,11 @@ func (f *feed) next() ([]byte, pglogrepl.LSN, error) {
 			return f.unwrap(m.Data)
 		case *pgproto3.ErrorResponse:
 			return nil, 0, classify("stream", pgconn.ErrorResponseToPgError(m))
+		case *pgproto3.NoticeResponse:
+			// Where older servers fail for a missing publication, version 18 warns and skips the changes.
+			if m.Code == codeWrongState && m.File == "pgoutput.c" {
+				return nil, 0, pgsql.Fatalf(codeUndefinedObject, "stream: %s", m.Message)
+			}
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 			return nil, 0, classify("stream", errors.New("the server is shutting down"))
 		}

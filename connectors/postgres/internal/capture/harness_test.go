@@ -260,6 +260,29 @@ func (r *running) commit(p connect.Position) {
 	r.must(r.source.Committed(context.Background(), r.stored))
 }
 
+// commitNext stores the next position that the task sends.
+func (r *running) commitNext() {
+	r.t.Helper()
+	r.pollUntil("a position", func(records []connect.Record) bool { return len(records) > 0 })
+	r.commit(r.last)
+}
+
+// failure polls until the task fails for good, and returns why. No position may reach limit.
+func (r *running) failure(limit pglogrepl.LSN) (err error) {
+	r.t.Helper()
+	testenv.Eventually(r.t, "the task to fail", func() bool {
+		var records []connect.Record
+		records, err = r.source.Poll(r.t.Context())
+		for _, record := range records {
+			if r.last = record.Position; r.position().commit >= limit {
+				r.t.Fatalf("the position moved to %s, past changes that were not sent", r.position().commit)
+			}
+		}
+		return err != nil && connect.Classify(err).Kind == connect.KindFatal
+	})
+	return err
+}
+
 func (r *running) want(want ...string) []connect.Record {
 	r.t.Helper()
 	records := r.catchUp()

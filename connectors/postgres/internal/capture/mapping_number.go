@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
 func readInt[T int16 | int32 | int64](bits int, value func(T) connect.Value) reader {
@@ -33,8 +34,7 @@ func readDecimal(text string) (connect.Value, bool) {
 var specialDecimals = map[string]string{"NaN": "NAN", "Infinity": "POSITIVE_INFINITY", "-Infinity": "NEGATIVE_INFINITY"}
 
 func (s *settings) numeric(modifier int32) mapping {
-	// After a header of 4, the modifier has the precision in its high half and a signed scale in its low 11 bits.
-	precision, scale := int(modifier-4)>>16, (int(modifier-4)&0x7ff^0x400)-0x400
+	precision, scale := pgsql.NumericDigits(modifier)
 	switch {
 	case s.DecimalMode == "double":
 		return plain(connect.TypeFloat64, "0", readFloat64)

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"fmt"
+	"math"
 	"net/url"
 	"testing"
 	"time"
@@ -123,6 +124,7 @@ func TestTheServerShutsDownAndTheStreamGoesOn(t *testing.T) {
 	wantWords(t, fmt.Sprint(err), "invalidated", r.position().commit.String())
 	rig.set("snapshot.mode=when_needed")
 	r = rig.start()
+	r.commitNext()
 	r.want("t r {id:1} null {id:1,v:null}")
 
 	r.stop()
@@ -134,4 +136,15 @@ func TestTheServerShutsDownAndTheStreamGoesOn(t *testing.T) {
 	_, err = rig.tryStart()
 	wantWords(t, fmt.Sprint(err), "wal_level is replica")
 	wantWords(t, rig.check(), "error slot.name: the server's wal_level is replica")
+}
+
+func panicEndsOnlyTheTask(t *testing.T, server string) {
+	rig := newRig(t, server, oneTable)
+	rig.timing.probe = 20 * time.Millisecond
+	r := rig.start()
+	r.want()
+	r.said.mu.Lock()
+	r.said.gauges = nil // which only the watcher writes now
+	r.said.mu.Unlock()
+	wantWords(t, r.failure(math.MaxUint64).Error(), "panic")
 }

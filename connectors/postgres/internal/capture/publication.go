@@ -159,8 +159,12 @@ func (s *source) publish(ctx context.Context, conn *pgx.Conn) error {
 			doing := fmt.Sprintf("make the publication %q as publication.autocreate.mode=%s asks", s.Publication, s.PublicationMode)
 			return racing(classify(doing, err), codeDuplicateObject, pgsql.CodeUnique, pgsql.CodeNoTable)
 		}
+		before := p
 		if p, err = readPublication(ctx, conn, s.Publication); err != nil {
 			return err
+		}
+		if at := s.out.position(); at.commit > 0 && !at.snapshot {
+			s.warnOfNewcomers(before, p)
 		}
 	}
 	for _, problem := range s.publicationWarnings(p) {

@@ -32,6 +32,8 @@ func TestAgainstAServer(t *testing.T) {
 		unchangedToast,
 		tablesChangeWhileItRuns,
 		filtersAndPublications,
+		missingPublicationStopsTheTask,
+		tablesThatComeAndGoAreNamed,
 		partitionedTables,
 		oddNames,
 		heartbeats,
@@ -44,10 +46,12 @@ func TestAgainstAServer(t *testing.T) {
 		batchesAreBoundedByBytes,
 		slotFollowsCommitsAlone,
 		lostSlotStopsTheTask,
+		newSlotOwesASnapshotAcrossACrash,
 		heldSlotIsWaitedFor,
 		takesOverDebeziumsOffsets,
 		streamOutlivesAPause,
 		blackHoleIsWaitedOut,
+		panicEndsOnlyTheTask,
 		checkTellsOfRightsAndIdentities,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()

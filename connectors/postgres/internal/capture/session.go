@@ -21,13 +21,15 @@ import (
 const (
 	codeUndefinedObject = "42704"
 	codeDuplicateObject = "42710"
+	codeWrongState      = "55000"
 )
 
 const readBufferBytes = 128 << 10
 
-// sessionSetup fixes how values are spelt, and lifts the limits that would end a long snapshot.
+// sessionSetup fixes how values are spelt, lets no row be hidden and no warning be
+// held back, and lifts the limits that would end a long snapshot.
 const sessionSetup = `SET DateStyle = ISO; SET TimeZone = 'UTC'; SET IntervalStyle = iso_8601; SET bytea_output = hex;
-SET extra_float_digits = 3; SET standard_conforming_strings = on; SET row_security = off;
+SET extra_float_digits = 3; SET standard_conforming_strings = on; SET row_security = off; SET client_min_messages = warning;
 SELECT set_config(name, '0', false) FROM pg_settings
 WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout')`
 
@@ -53,18 +55,11 @@ func (r announcedReader) Read(p []byte) (int, error) {
 }
 
 func dial(ctx context.Context, c pgsql.Connection, patience time.Duration, options ...func(*pgx.ConnConfig)) (*pgx.Conn, error) {
-	config, _, err := c.Parse()
-	if err != nil {
-		return nil, fmt.Errorf("connection.url %w", err)
-	}
-	for _, option := range options {
-		option(config)
-	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := c.Dial(ctx, options...)
 	if err != nil {
-		return nil, pgsql.ClassifyConnect(err)
+		return nil, err
 	}
 	if err := conn.PgConn().Exec(ctx, sessionSetup).Close(); err != nil {
 		pgsql.HangUp(conn)

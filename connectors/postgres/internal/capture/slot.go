@@ -100,7 +100,11 @@ func (s *source) prepare(ctx context.Context, attached func()) error {
 		return err
 	}
 	s.database = v.database
-	at, err := s.reconcile(v, s.out.position())
+	sent := s.out.position()
+	at, err := s.reconcile(v, sent)
+	if err == nil && at.commit == 0 && sent.commit > 0 {
+		err = s.oweSnapshot(ctx, sent, attached)
+	}
 	if err != nil {
 		return err
 	}
@@ -162,11 +166,27 @@ func (s *source) reconcile(v server, at position) (position, error) {
 		return at, fmt.Errorf("%s; its last holder may have stored a later offset: %w", lost, connect.ErrFenced)
 	case s.snapshotsAfterGap():
 		s.warn("Taking a new snapshot, which cannot show the rows deleted meanwhile: " + lost)
-		s.stored.Store(0)
 		return position{}, nil
 	}
 	return at, errors.New(lost + ". Changes since the offset cannot be read. To snapshot again, set snapshot.mode=when_needed, " +
 		"or stop the connector, delete its offsets (DELETE /connectors/NAME/offsets) and resume it")
+}
+
+// oweSnapshot returns once Kafka's offset says that a whole snapshot is due. The
+// old offset could pass for one of a new slot, and a crash would then skip the snapshot.
+func (s *source) oweSnapshot(ctx context.Context, lost position, attached func()) error {
+	owed := position{commit: lost.commit, snapshot: true, micros: time.Now().UnixMicro()} // equal to none on its way
+	s.out.advance(owed)
+	attached()
+	for *s.stored.Load() != owed {
+		select {
+		case <-s.storedMoved:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s.stored.Store(&position{}) // its LSN may be another server's, and must not be confirmed
+	return nil
 }
 
 // An export is the snapshot at a new slot's start. It lasts until it is released.

@@ -66,8 +66,27 @@ func lostSlotStopsTheTask(t *testing.T, server string) {
 	rig.stored = stored
 	rig.set("snapshot.mode=when_needed")
 	r = rig.start()
+	r.commitNext()
 	r.want("t r {id:1} null {id:1,v:null}")
 	wantWords(t, r.said.String(), "Taking a new snapshot")
+}
+
+// The old offset must not pass for one of the new slot.
+func newSlotOwesASnapshotAcrossACrash(t *testing.T, server string) {
+	rig := newRig(t, server, oneTable, "snapshot.mode=when_needed")
+	rig.storeJSON(`{"lsn":%d,"lsn_commit":%[1]d}`, int64(rig.walEnd())) // Debezium's, which a slot may be ahead of
+	rig.exec("INSERT INTO t VALUES (1)")
+	r := rig.start()
+	if r.ofSlot("slot_name") == "" {
+		r.commitNext()
+	}
+	r.want("t r {id:1} null {id:1,v:null}")
+	r.stop() // with none of the snapshot stored
+	rig.awaitFreeSlot()
+
+	r = rig.start()
+	r.commitNext()
+	r.want("t r {id:1} null {id:1,v:null}")
 }
 
 func heldSlotIsWaitedFor(t *testing.T, server string) {

@@ -33,7 +33,7 @@ type source struct {
 	catalog   *catalog
 	out       *outbox
 
-	stored      atomic.Uint64 // the commit LSN that Kafka holds
+	stored      atomic.Pointer[position] // what Kafka holds
 	storedMoved signal
 
 	// The attempts', which run one after another.
@@ -73,7 +73,7 @@ func open(ctx context.Context, c Config, shared Shared, task connect.Task, timin
 	if err != nil {
 		return nil, err
 	}
-	s.stored.Store(uint64(at.commit))
+	s.stored.Store(new(at))
 	at.snapshot = s.SnapshotMode == "always" || at.snapshot && s.SnapshotMode != "no_data"
 	s.out = &outbox{maxRecords: c.ChangeBatchRecords, stirred: newSignal(), emptied: newSignal(), at: at}
 
@@ -161,7 +161,7 @@ func (s *source) addHeartbeat(records []connect.Record) []connect.Record {
 func (s *source) Committed(_ context.Context, positions []connect.Position) error {
 	at, err := parsePosition(connect.Task{Positions: positions}.Offset(s.partition))
 	if at.commit > 0 {
-		s.stored.Store(uint64(at.commit))
+		s.stored.Store(&at)
 		s.storedMoved.raise()
 	}
 	return err

@@ -52,7 +52,7 @@ func (s *source) stream(ctx context.Context, attached func()) error {
 		if !confirms {
 			return 0
 		}
-		return max(v.confirmed, pglogrepl.LSN(s.stored.Load())) // some servers would move the slot back
+		return max(v.confirmed, s.stored.Load().commit) // some servers would move the slot back
 	}, s.storedMoved)
 	defer f.close()
 	if err != nil {
@@ -164,6 +164,9 @@ func (d *decoder) endChange(ctx context.Context, bytes int) error {
 func (d *decoder) describe(ctx context.Context, m *pglogrepl.RelationMessage) error {
 	name := tableName{m.Namespace, m.RelationName}
 	if !d.filter.captures(name) {
+		if known := d.tables[m.RelationID]; known != nil {
+			d.warn(fmt.Sprintf("%s is now %s, which the filters leave out, so its changes are no longer sent", known, name))
+		}
 		d.tables[m.RelationID] = nil
 		return nil
 	}

@@ -135,10 +135,13 @@ func translateJDBC(properties url.Values) (settings url.Values, ignored []string
 }
 
 // Dial connects, and classifies a failure.
-func (c Connection) Dial(ctx context.Context) (*pgx.Conn, error) {
+func (c Connection) Dial(ctx context.Context, options ...func(*pgx.ConnConfig)) (*pgx.Conn, error) {
 	config, _, err := c.Parse()
 	if err != nil {
 		return nil, fmt.Errorf("connection.url %w", err)
+	}
+	for _, option := range options {
+		option(config)
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {

@@ -18,6 +18,15 @@ const (
 		"poll the primary, or poll by timestamp with timestamp.delay.interval.ms above the longest transaction plus the standby's lag"
 )
 
+// hiddenRows is empty unless row security applies to one of the tables.
+func hiddenRows(tables ...table) string {
+	i := slices.IndexFunc(tables, func(t table) bool { return t.Guarded })
+	if i < 0 {
+		return ""
+	}
+	return fmt.Sprintf("row security applies to %s, and a row that a policy hides is skipped: give the role BYPASSRLS to read them all", tables[i])
+}
+
 func warningf(key, format string, args ...any) connect.Problem {
 	return connect.Problem{Key: key, Message: fmt.Sprintf(format, args...), Warning: true}
 }
@@ -51,6 +60,9 @@ func Check(ctx context.Context, c Config, shared Shared) []connect.Problem {
 		problems = append(problems, warningf(s.tablesKey(), noTables))
 	}
 	for _, t := range tables {
+		if t.Guarded {
+			problems = append(problems, warningf(s.tablesKey(), "%s", hiddenRows(t)))
+		}
 		warnings, err := s.checkTable(ctx, conn, t)
 		if problems = append(problems, warnings...); err != nil {
 			problems = append(problems, connect.Problem{Key: s.tablesKey(), Message: err.Error()})

@@ -37,8 +37,8 @@ func (c column) isLocalTimestamp() bool { return c.typ == pgtype.TimestampOID }
 
 // digits returns the precision and scale of a numeric column, if it declares them.
 func (c column) digits() (precision, scale int, declared bool) {
-	packed := c.modifier - 4
-	return int(packed >> 16), int((packed&0x7ff)^0x400) - 0x400, c.typ == pgtype.NumericOID && packed >= 0
+	precision, scale = pgsql.NumericDigits(c.modifier)
+	return precision, scale, c.typ == pgtype.NumericOID && c.modifier >= 0
 }
 
 // A layout is how a table looks at one poll.

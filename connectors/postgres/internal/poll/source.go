@@ -60,18 +60,11 @@ func Open(ctx context.Context, c Config, shared Shared, task connect.Task) (conn
 }
 
 func (s *settings) dial(ctx context.Context) (*pgx.Conn, error) {
-	config, _, err := s.Connection.Parse()
-	if err != nil {
-		return nil, fmt.Errorf("connection.url %w", err)
-	}
-	name := config.RuntimeParams["application_name"]
-	config.RuntimeParams["application_name"] = name[:min(len(name), pgsql.MaxNameBytes-len(readOnlyMark))] + readOnlyMark
-	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // no named statement, which a pooler might not keep
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, pgsql.ClassifyConnect(err)
-	}
-	return conn, nil
+	return s.Connection.Dial(ctx, func(config *pgx.ConnConfig) {
+		name := config.RuntimeParams["application_name"]
+		config.RuntimeParams["application_name"] = name[:min(len(name), pgsql.MaxNameBytes-len(readOnlyMark))] + readOnlyMark
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // no named statement, which a pooler might not keep
+	})
 }
 
 func (s *source) Poll(ctx context.Context) ([]connect.Record, error) {
@@ -80,7 +73,7 @@ func (s *source) Poll(ctx context.Context) ([]connect.Record, error) {
 		running, s.stop = context.WithCancel(context.Background())
 		ended, recovering := make(chan error, 1), s.failing
 		s.ended = ended
-		go func() { ended <- s.run(running, recovering) }()
+		go func() { ended <- pgsql.Guard(func() error { return s.run(running, recovering) }) }()
 	}
 	// During an outage an empty result would pass for its end.
 	var nothing <-chan time.Time
@@ -224,6 +217,7 @@ func (s *source) discover(ctx context.Context) error {
 	s.discovery = time.Now().Add(s.DiscoveryInterval)
 	s.noteIf(len(tables) == 0, "tables", noTables)
 	s.noteIf(standby && s.Mode != "bulk", "standby", onStandby)
+	s.task.Monitor.Note("hidden rows", hiddenRows(tables...))
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 type table struct {
 	OID                          uint32
 	Database, Schema, Name, Kind string
+	Guarded                      bool // row security applies to this role
 }
 
 func (t table) isQuery() bool { return t.OID == 0 }
@@ -62,7 +63,7 @@ func (t table) stored(task connect.Task) (partition, offset connect.Value) {
 }
 
 const listTables = `
-SELECT c.oid, current_database(), n.nspname, c.relname, k.name
+SELECT c.oid, current_database(), n.nspname, c.relname, k.name, pg_catalog.row_security_active(c.oid)
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 JOIN (VALUES ('r', 'TABLE'), ('p', 'PARTITIONED TABLE'), ('v', 'VIEW'), ('m', 'MATERIALIZED VIEW'), ('f', 'FOREIGN TABLE'))
