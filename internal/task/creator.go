@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 
-	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/plan"
 )
@@ -23,13 +22,13 @@ func newCreator(p *plan.Plan, clientID string) *creator {
 	return &creator{p.TopicCreation, p.AdminClient.Named(clientID), map[string]bool{}}
 }
 
-func (c *creator) ensureTopics(ctx context.Context, records []connect.Record) error {
+func (c *creator) ensureTopics(ctx context.Context, outgoing []kafka.Outgoing) error {
 	if c == nil {
 		return nil
 	}
 	var admin *kafka.Admin // a new topic is rare, so no connection is kept
-	for i := range records {
-		topic := records[i].Topic
+	for i := range outgoing {
+		topic := outgoing[i].Record.Topic
 		if c.exists[topic] {
 			continue
 		}

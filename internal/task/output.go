@@ -82,7 +82,7 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 	if batch.DryRun {
 		return nil
 	}
-	if err := o.creator.ensureTopics(ctx, batch.Records); err != nil {
+	if err := o.creator.ensureTopics(ctx, outgoing); err != nil {
 		return err
 	}
 	err := o.producer.Send(ctx, outgoing, batch.StopOnReject)

@@ -113,6 +113,16 @@ func TestSourceCreatesItsTopicsByGroup(t *testing.T) {
 	}
 }
 
+func TestRejectedRecordNeedsNoTopic(t *testing.T) {
+	r := newRig(t)
+	source := r.asSource()
+	testenv.CreateTopic(t, r.brokers, r.out(), 1, nil)
+	r.feed.add(`{"topic":"`+r.name+`-new"}`, "null")
+	r.awaitCounts(r.start(source, props{
+		"value.converter": "ByteArrayConverter", "topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "9",
+	}), task.Counts{Written: 1, DeadLettered: 1})
+}
+
 func TestRefusedTopicStopsTheSourceAndMakesNoLetter(t *testing.T) {
 	t.Parallel()
 	for key, value := range map[string]string{"replication.factor": "9", "retention.days": "1"} {
