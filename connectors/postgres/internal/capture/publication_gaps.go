@@ -86,6 +86,14 @@ func (s *settings) publicationWarnings(p publication) (problems []connect.Proble
 		nameSome(unidentified))
 	add(len(missed) > 0, "table.include.list", "%s", s.describeMissed(missed))
 	add(len(captured) == 0 && len(missed) == 0, "table.include.list", "no table is captured yet; patterns must match the whole of schema.table")
+	byTopic := map[string]listed{}
+	for _, t := range captured {
+		topic := s.topicOf(t.tableName)
+		other, taken := byTopic[topic]
+		add(taken, "table.include.list", "%s and %s share the topic %s, where only source.schema and source.table tell their rows apart; "+
+			"capture them with two connectors, or rename one", other, t, topic)
+		byTopic[topic] = t
+	}
 	add(len(p.omitted) > 0, "publication.name", "the publication %q does not publish %s", s.Publication, strings.Join(p.omitted, " or "))
 	add(s.ViaRoot && !p.viaRoot, "publish.via.partition.root", "has no effect on a publication that exists; run ALTER PUBLICATION ... SET (publish_via_partition_root = true)")
 	return problems

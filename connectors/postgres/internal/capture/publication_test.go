@@ -46,3 +46,8 @@ func tablesThatComeAndGoAreNamed(t *testing.T, server string) {
 	rig.start().want()
 	wantWords(t, r.said.String(), "warning: Only later changes are captured of public.u")
 }
+
+func sharedTopicDrawsAWarning(t *testing.T, server string) {
+	rig := newRig(t, server, `CREATE TABLE "注文" (id int PRIMARY KEY); CREATE TABLE "顧客" (id int PRIMARY KEY)`)
+	wantWords(t, rig.check(), "public.注文 and public.顧客 share the topic db.public.__")
+}

@@ -36,6 +36,7 @@ func TestAgainstAServer(t *testing.T) {
 		tablesThatComeAndGoAreNamed,
 		partitionedTables,
 		oddNames,
+		sharedTopicDrawsAWarning,
 		heartbeats,
 		everyType,
 		defaultsInSchemas,

@@ -77,9 +77,10 @@ func newSlotOwesASnapshotAcrossACrash(t *testing.T, server string) {
 	rig.storeJSON(`{"lsn":%d,"lsn_commit":%[1]d}`, int64(rig.walEnd())) // Debezium's, which a slot may be ahead of
 	rig.exec("INSERT INTO t VALUES (1)")
 	r := rig.start()
-	if r.ofSlot("slot_name") == "" {
-		r.commitNext()
+	if r.ofSlot("slot_name") != "" {
+		t.Fatal("the slot was replaced while the old offset stood")
 	}
+	r.commitNext()
 	r.want("t r {id:1} null {id:1,v:null}")
 	r.stop() // with none of the snapshot stored
 	rig.awaitFreeSlot()

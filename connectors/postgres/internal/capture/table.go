@@ -51,10 +51,14 @@ func (s *settings) keyOf(r relation) []string {
 
 var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
 
+func (s *settings) topicOf(t tableName) string {
+	return notInTopic.ReplaceAllString(strings.Join([]string{s.TopicPrefix, t.schema, t.name}, s.TopicDelimiter), "_")
+}
+
 func (s *settings) newTable(r relation) *table {
 	t := &table{
 		relation: r, width: len(r.attributes), keyNames: s.keyOf(r), identityHasKey: true, labels: map[int]map[string]bool{},
-		topic: notInTopic.ReplaceAllString(strings.Join([]string{s.TopicPrefix, r.schema, r.name}, s.TopicDelimiter), "_"),
+		topic: s.topicOf(r.tableName),
 	}
 	var values []column
 	taken := map[string]bool{}
