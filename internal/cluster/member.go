@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
 )
 
 // Config is a worker's place in a cluster.
@@ -67,6 +68,7 @@ type Member struct {
 
 	// The rebalancing loop's.
 	round    int
+	fencings retry.Budget
 	owed     taskSet              // what others may wait for this member to stop
 	departed map[string]time.Time // workers that are awaited, and until when
 
@@ -85,6 +87,7 @@ type Member struct {
 func New(c Config, host Host) *Member {
 	return &Member{
 		coordinator: newCoordinator(c), host: host, review: make(chan struct{}, 1), cancel: func() {},
+		fencings: retry.Budget{Max: 2, Window: time.Minute},
 		departed: map[string]time.Time{}, lease: newLease(time.Time{}), changed: make(chan struct{}),
 	}
 }

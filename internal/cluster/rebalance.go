@@ -68,7 +68,9 @@ func (m *Member) rebalance(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, kafkago.UnknownMemberId):
+	// A member can be fenced by itself: by a join of its own that came late, or by
+	// the id that it had before one that the broker forgot. Only a twin keeps at it.
+	case errors.Is(err, kafkago.UnknownMemberId), errors.Is(err, kafkago.FencedInstanceID) && m.fencings.Spend(time.Now()):
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.joined = ticket{}
