@@ -149,6 +149,6 @@ func replay(l *lab, _ fault) {
 		return
 	}
 	for _, flow := range l.flows {
-		l.operate(flow.name+" replays", func() error { _, err := l.replay(flow, slowReplay); return err })
+		l.operate(flow.name+" replays", func() error { return l.replay(flow, slowReplay) })
 	}
 }

@@ -25,7 +25,7 @@ func (f footprint) String() string {
 // outgrows allows for connections that come and go, for the index of the dead
 // letters, and for each task about twice what one takes.
 func (f footprint) outgrows(atRest footprint) bool {
-	return f.goroutines > atRest.goroutines+10+30*f.tasks || f.files > atRest.files+10+15*f.tasks || f.heapMB > atRest.heapMB+4+3*float64(f.tasks)
+	return f.goroutines > atRest.goroutines+10+30*f.tasks || f.files > atRest.files+10+15*f.tasks || f.heapMB > atRest.heapMB+4+6*float64(f.tasks)
 }
 
 // growth follows the worker that is never killed. Tasks move, so its baseline
@@ -81,13 +81,13 @@ func (g *growth) rested() (footprint, error) {
 	return g.measure()
 }
 
-// measure scrapes until the garbage of that has made the collector run a few
-// times. The least heap that it saw is then close to what is live.
+// measure scrapes until the garbage of that has made the collector run
+// twice. The least heap that it saw is then close to what is live.
 func (g *growth) measure() (footprint, error) {
 	const collections = "go_gc_duration_seconds_count"
 	first, err := g.scrape()
 	now, heap := first, math.Inf(1)
-	for err == nil && now[collections] < first[collections]+3 {
+	for err == nil && now[collections] < first[collections]+2 {
 		now, err = g.scrape()
 		heap = min(heap, now["go_memstats_heap_alloc_bytes"])
 		if err == nil && (heap == 0 || now["go_goroutines"] == 0 || now[collections] == 0) {

@@ -93,17 +93,17 @@ func (l *lab) insist(what string, try func() error) (succeeded bool) {
 }
 
 // replay fixes the open letters that can be fixed, and starts a job if there are any.
-func (l *lab) replay(f *flow, rate int) (fixed int, err error) {
+func (l *lab) replay(f *flow, rate int) (err error) {
 	var export bytes.Buffer
 	if err := l.ask(http.MethodGet, f.path("/dlq/export"), nil, &export); err != nil {
-		return 0, err
+		return err
 	}
 	var edits []dlq.Exported
-	products := ""
+	products, fixed := "", 0
 	for lines := json.NewDecoder(&export); lines.More(); {
 		var letter struct{ ID, Value string }
 		if err := lines.Decode(&letter); err != nil {
-			return 0, err
+			return err
 		}
 		id := idOf(letter.Value, f.valueFed)
 		switch flaw, _ := f.flawOf(max(id, 0)); flaw.fix {
@@ -124,9 +124,9 @@ func (l *lab) replay(f *flow, rate int) (fixed int, err error) {
 		_, err = l.query(products)
 	}
 	if err != nil || fixed == 0 {
-		return 0, err
+		return err
 	}
-	return fixed, l.ask(http.MethodPost, f.path("/dlq/replay"), dlq.Request{Edits: edits, Rate: rate}, nil)
+	return l.ask(http.MethodPost, f.path("/dlq/replay"), dlq.Request{Edits: edits, Rate: rate}, nil)
 }
 
 // replayAll returns once each flow has had one more job, and none runs.
@@ -136,8 +136,7 @@ func (l *lab) replayAll() {
 			if err := l.jobsAreDone(f); err != nil {
 				return err
 			}
-			_, err := l.replay(f, 0)
-			return err
+			return l.replay(f, 0)
 		})
 	}
 	for _, f := range l.flows {
