@@ -75,7 +75,7 @@ func blackHoleIsWaitedOut(t *testing.T, server string) {
 	r.commit(r.last)
 	r.stop()
 
-	rig.timing.answer, rig.timing.probe = time.Minute, time.Hour
+	rig.timing.answer, rig.timing.probe = 5*time.Second, time.Hour // the freeze may catch a small query
 	rig.exec("TRUNCATE t")
 	r = rig.start()
 	r.exec(insertIDs(1, 2000))
