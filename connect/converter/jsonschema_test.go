@@ -13,6 +13,8 @@ const (
 	jsonTree    = `{"type":"object","properties":{"kids":{"type":"array","items":{"$ref":"#"}}}}`
 	jsonShapes  = `{"oneOf":[{"properties":{"r":{"type":"integer"}}},{"properties":{"w":{"type":"integer"}}}]}`
 	jsonNumbers = `{"oneOf":[{"type":"number","connect.type":"float32"},{"type":"number","connect.type":"float64"},{"type":"integer"}]}`
+	jsonOverlap = `{"anyOf":[{"properties":{"a":{"type":"integer"}}},{"properties":{"b":{"type":"integer"}}},{"properties":{"c":{"type":"integer"}}}]}`
+	jsonDeeply  = `{"anyOf":[{"properties":{"p":{"type":"array","items":{"properties":{"x":{}}}}}},{"properties":{"p":{"type":"array","items":{"properties":{"y":{}}}}}},{"properties":{"q":{}}}]}`
 	oneOfField  = `"io.confluent.connect.json.OneOf.field.`
 )
 
@@ -32,6 +34,9 @@ var jsonSchemaSamples = []sample{
 	{"the wider float", jsonNumbers, `0.123456789012`, `{` + oneOfField + `0":null,` + oneOfField + `1":0.123456789012,` + oneOfField + `2":null}`},
 	{"a map", `{"type":"object","additionalProperties":{"type":"integer"}}`, "\uFEFF" + `{"k":1}`, `{"k":1}`},
 	{"the branch that drops least", jsonShapes, `{"w":2}`, `{` + oneOfField + `0":null,` + oneOfField + `1":{"w":2}}`},
+	{"each branch that keeps a property", jsonOverlap, `{"a":1,"c":3,"z":0}`, `{` + oneOfField + `0":{"a":1},` + oneOfField + `1":null,` + oneOfField + `2":{"c":3}}`},
+	{"a property that no branch declares", jsonOverlap, `{"b":2,"z":0}`, `{` + oneOfField + `0":null,` + oneOfField + `1":{"b":2},` + oneOfField + `2":null}`},
+	{"branches that differ deep down", jsonDeeply, `{"p":[{"x":1,"y":2,"z":0}]}`, `{` + oneOfField + `0":{"p":[{"x":1}]},` + oneOfField + `1":{"p":[{"y":2}]},` + oneOfField + `2":null}`},
 	{"constants", `{"oneOf":[{"const":"a"},{"const":"b"}]}`, `"b"`, `"b"`},
 	{"recursion", jsonTree, `{"kids":[{"kids":[]}]}`, `{"kids":[{"kids":[]}]}`},
 	{"definitions", `{"$ref":"#/$defs/a~1b","$defs":{"a/b":{"$ref":"#day"},"d":{"$anchor":"day","type":"integer","connect.type":"int32","title":"org.apache.kafka.connect.data.Date"}}}`, `1`, `"1970-01-02"`},
@@ -54,6 +59,33 @@ func TestJSONSchemaSamples(t *testing.T) { wantSamples(t, "JsonSchemaConverter",
 
 func TestJSONSchemaFlaws(t *testing.T) {
 	wantRefusals(t, "JsonSchemaConverter", connect.KindBadRecord, jsonSchemaFlaws)
+}
+
+func TestJSONSchemaWritesSeveralBranchesAsOneObject(t *testing.T) {
+	const json = "JsonSchemaConverter"
+	for _, tt := range []struct{ name, schema, first, second, want string }{
+		{"other properties", jsonOverlap, `{"a":1}`, `{"b":2}`, `{"a":1,"b":2}`},
+		{"deep down", jsonDeeply, `{"p":[{"x":1}]}`, `{"p":[{"y":2}]}`, `{"p":[{"x":1,"y":2}]}`},
+		{"arrays that differ", jsonDeeply, `{"p":[{"x":1}]}`, `{"p":[]}`, ""},
+		{"values that differ", `{"anyOf":[{"properties":{"a":{}}},{"properties":{"a":{}}}]}`, `{"a":1}`, `{"a":2}`, ""},
+		{"closed branches", strings.ReplaceAll(jsonShapes, `{"properties"`, `{"additionalProperties":false,"properties"`), `{"r":1}`, `{"w":2}`, ""},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			r := newRegistry(t)
+			id := r.add("t-value", json, tt.schema)
+			union, err := connect.ParseJSON([]byte(`{` + oneOfField + `0":` + tt.first + `,` + oneOfField + `1":` + tt.second + `}`))
+			if err != nil {
+				t.Fatal(err)
+			}
+			c := r.open(json, "auto.register.schemas=false", "use.latest.version=true")
+			if tt.want != "" {
+				wantEncoded(t, c, union, framed(id, tt.want))
+				return
+			}
+			_, err = c.Encode(t.Context(), "t", union)
+			wantKind(t, err, connect.KindBadRecord, "several members")
+		})
+	}
 }
 
 func TestJSONSchemaReferencesComeFromTheRegistryAlone(t *testing.T) {

@@ -28,7 +28,7 @@ func (c *Codec) Decode(payload []byte) (connect.Value, *datum.Mismatch) {
 // A reader leaves its input as it is, since a union tries it several times.
 type reader struct {
 	budget datum.Budget
-	lost   int // properties that the schema does not declare, and the rounding of unions' numbers
+	loss   *loss // of the branch that is being tried; nil outside a union
 }
 
 func (n *node) allows(v connect.Value) bool {
@@ -107,7 +107,8 @@ func (r *reader) object(n *node, given []connect.Field, step int) (connect.Value
 		return connect.Value{}, m
 	}
 	fields := make([]connect.Field, len(n.members))
-	if n.names.Match(given) {
+	matches := n.names.Match(given)
+	if matches {
 		copy(fields, given)
 	} else {
 		for i, member := range n.members {
@@ -116,7 +117,7 @@ func (r *reader) object(n *node, given []connect.Field, step int) (connect.Value
 		for _, f := range given {
 			if at, declared := n.names.Place(f.Name); declared {
 				fields[at].Value = f.Value
-			} else if r.lost++; n.closed {
+			} else if n.closed {
 				return connect.Value{}, datum.Mismatchf("the object has a property that the schema does not allow")
 			}
 		}
@@ -126,37 +127,11 @@ func (r *reader) object(n *node, given []connect.Field, step int) (connect.Value
 			return connect.Value{}, m.In(fields[i].Name)
 		}
 	}
-	return connect.Struct(fields...), nil
-}
-
-// union takes the first of the branches that lose the least.
-func (r *reader) union(n *node, given connect.Value, step int) (connect.Value, *datum.Mismatch) {
-	var best connect.Value
-	chosen, before, fewest := -1, r.lost, 0
-	for i, branch := range n.members {
-		r.lost = before + datum.Rounding(branch.schema, given)
-		v, m := r.value(branch, given, step+1)
-		if m := r.budget.Spend(0); m != nil {
-			return v, m
-		}
-		if m == nil && (chosen < 0 || r.lost < fewest) {
-			if chosen, best, fewest = i, v, r.lost; fewest == before {
-				break
-			}
+	for i := 0; i < len(given) && r.loss != nil && !matches && m == nil; i++ {
+		if _, declared := n.names.Place(given[i].Name); !declared {
+			r.loss.dropped = append(r.loss.dropped, &given[i])
+			m = r.budget.Spend(r.loss.dropWithin(given[i].Value))
 		}
 	}
-	if chosen < 0 {
-		return best, noBranch(given)
-	}
-	r.lost = fewest
-	fields := make([]connect.Field, len(n.members))
-	for i, name := range n.names.List {
-		fields[i].Name = name
-	}
-	fields[chosen].Value = best
-	return connect.Struct(fields...), r.budget.Spend(int64(len(fields)))
-}
-
-func noBranch(v connect.Value) *datum.Mismatch {
-	return datum.Mismatchf("no branch of the union takes this %s", v.Type())
+	return connect.Struct(fields...), m
 }

@@ -1,15 +1,11 @@
 package jsonschema
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
-
-// maxFailedBranches bounds the search of nested unions for the branches that take a bare value.
-const maxFailedBranches = 1_000_000
 
 // Append writes v, matching a struct's fields by name.
 func (c *Codec) Append(dst []byte, _ string, v connect.Value) ([]byte, *datum.Mismatch) {
@@ -157,31 +153,4 @@ func (w *writer) entries(n *node, v connect.Value, step int) *datum.Mismatch {
 		}
 		return w.property(e.Key.Text(), n.items, e.Value, step)
 	})
-}
-
-// union takes a union's struct, or a bare value.
-func (w *writer) union(n *node, v connect.Value, step int) *datum.Mismatch {
-	if fields, m := n.names.Arrange(v); m == nil && slices.ContainsFunc(fields, func(f connect.Field) bool { return f.Name != "" }) {
-		chosen, m := datum.Chosen(fields)
-		if m != nil {
-			return m
-		}
-		if at, found := n.names.Place(chosen.Name); found {
-			return w.value(n.members[at], chosen.Value, step+1)
-		}
-		return w.value(n, chosen.Value, step+1)
-	}
-	start := len(w.out)
-	for rank := range datum.MostRounding + 1 {
-		for _, branch := range n.members {
-			if w.failed >= maxFailedBranches || datum.Rounding(branch.schema, v) != rank {
-				continue
-			}
-			if w.value(branch, v, step+1) == nil {
-				return nil
-			}
-			w.out, w.failed = w.out[:start], w.failed+1
-		}
-	}
-	return noBranch(v)
 }
