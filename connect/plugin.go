@@ -48,6 +48,9 @@ type Plugin struct {
 	// [Task.OpenKafka] to the worker's cluster.
 	Transactional bool
 
+	// ErrorSinkDefaults are a sink's defaults for its own keys when it is an error sink.
+	ErrorSinkDefaults map[string]string
+
 	role  string
 	keys  []Key
 	parse func(map[string]string) (config any, problems []Problem)

@@ -63,10 +63,19 @@ func number(t *testing.T, text string) int {
 }
 
 func TestSinkConforms(t *testing.T) {
+	t.Run("text", func(t *testing.T) { sinkConforms(t, "text", nil) })
+	t.Run("json", func(t *testing.T) {
+		sinkConforms(t, "json", func(int) connect.Record { return connect.Record{Value: connect.String("\xff")} })
+	})
+}
+
+func sinkConforms(t *testing.T, format string, bad func(id int) connect.Record) {
 	connecttest.Sink(t, Sink(), func(t *testing.T) connecttest.Destination {
 		f := newFile(t)
+		f.config["format"] = format
 		return connecttest.Destination{
 			Config: f.config,
+			Bad:    bad,
 			Good:   func(id int) connect.Record { return connect.Record{Value: connect.Int64(int64(id))} },
 			Written: func() (ids []int) {
 				for line := range strings.Lines(f.text()) {

@@ -14,12 +14,18 @@ import (
 func Sink() connect.Plugin {
 	p := connect.SinkPlugin("FileSink", openSink)
 	p.Aliases = []string{"org.apache.kafka.connect.file.FileStreamSinkConnector"}
-	p.Doc = "Appends each record's value to a file, as a line of text."
+	p.Doc = "Appends each record's value to a file, as a line of text or JSON."
 	p.AppendsOnly = true
+	p.ErrorSinkDefaults = map[string]string{"format": formatJSON}
 	return p
 }
 
-type sinkConfig struct{ location }
+const formatJSON = "json"
+
+type sinkConfig struct {
+	location
+	Format string `key:"format" default:"text" oneof:"text,json" doc:"How a value is written: as Kafka Connect's text, or as one line of JSON. In an error sink the default is json."`
+}
 
 func (c sinkConfig) Check(context.Context) []connect.Problem {
 	root, name, err := c.openRoot()
@@ -39,12 +45,12 @@ func (c sinkConfig) Check(context.Context) []connect.Problem {
 // A sink opens its file for each batch, so it follows a rotation and shares the
 // file with other tasks.
 type sink struct {
-	location
+	sinkConfig
 	lines []byte
 }
 
 func openSink(ctx context.Context, c sinkConfig, _ connect.Task) (connect.Sink, error) {
-	s := &sink{location: c.location}
+	s := &sink{sinkConfig: c}
 	// Appending nothing shows a bad path at once, and mends what a crash left.
 	if err := s.append(ctx, nil); err != nil {
 		return nil, s.failure(err)
@@ -53,14 +59,26 @@ func openSink(ctx context.Context, c sinkConfig, _ connect.Task) (connect.Sink, 
 }
 
 func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
-	if batch.DryRun || len(batch.Records) == 0 {
-		return nil // every value has a text form, so a dry run has nothing to find
-	}
 	s.lines = s.lines[:0]
 	for i := range batch.Records {
-		s.lines = append(append(s.lines, batch.Records[i].Value.String()...), '\n')
+		lines, err := s.appendValue(s.lines, batch.Records[i].Value)
+		if err == nil {
+			s.lines = append(lines, '\n')
+		} else if batch.Reject(i, err); batch.StopOnReject {
+			break
+		}
+	}
+	if batch.DryRun || len(s.lines) == 0 {
+		return nil
 	}
 	return s.failure(s.append(ctx, s.lines))
+}
+
+func (s *sink) appendValue(dst []byte, v connect.Value) ([]byte, error) {
+	if s.Format == formatJSON {
+		return v.AppendJSON(dst)
+	}
+	return append(dst, v.String()...), nil
 }
 
 func (s *sink) Close() error { return nil }

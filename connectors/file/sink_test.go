@@ -37,6 +37,14 @@ func TestSinkWritesTextForms(t *testing.T) {
 	}
 }
 
+func TestSinkWritesJSONLines(t *testing.T) {
+	f := newFile(t)
+	f.config["format"] = "json"
+	object := connect.Struct(connect.Field{Name: "a", Value: connect.String("x\ny")})
+	must(t, f.sink().Write(t.Context(), &connect.Batch{Records: []connect.Record{{Value: object}, {}, {Value: connect.String("")}}}))
+	f.want(`{"a":"x\ny"}` + "\nnull\n\"\"\n")
+}
+
 func TestSinkMendsTheLastLine(t *testing.T) {
 	for _, tt := range []struct {
 		name, before string

@@ -120,7 +120,8 @@ func (b *builder) errorSink(p *Plan, props map[string]string) {
 	if p.Errors.Sink == "" {
 		return
 	}
-	own := layered(within(props, errorSinkPrefix), map[string]string{"name": p.Name, "topics": p.Errors.SinkTopic})
+	plugin, _ := b.catalog.Find(p.Errors.Sink, "sink")
+	own := layered(plugin.ErrorSinkDefaults, within(props, errorSinkPrefix), map[string]string{"name": p.Name, "topics": p.Errors.SinkTopic})
 	p.ErrorSink = b.named(errorSinkPrefix+"connector.class", p.Errors.Sink, "sink", errorSinkPrefix, own)
 	// Letters are plain JSON, whatever the connector's own records are.
 	plain := builder{catalog: b.catalog}
