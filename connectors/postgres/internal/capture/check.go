@@ -17,7 +17,7 @@ func (c Config) Check(ctx context.Context, shared Shared) []connect.Problem {
 	s, _ := newSettings(c, shared)
 	conn, err := dial(ctx, s.Connection, defaultTiming.answer)
 	if err != nil {
-		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
+		return []connect.Problem{s.Connection.Blame(err)}
 	}
 	defer pgsql.HangUp(conn)
 	k := checker{settings: s, conn: conn}

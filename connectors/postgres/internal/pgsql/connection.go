@@ -33,6 +33,8 @@ type Connection struct {
 	Attempts            string                    `key:"connection.attempts" inert:"true" doc:"Connecting is retried for as long as errors.retry.timeout allows."`
 	Backoff             string                    `key:"connection.backoff.ms" inert:"true" doc:"errors.retry.delay.max.ms caps the wait between attempts."`
 	CredentialsProvider map[string]connect.Secret `key:"jdbc.credentials.provider.<setting>" inert:"true" doc:"Java classes are not loaded: set connection.user and connection.password."`
+
+	keys loginKeys
 }
 
 // jdbcProperties maps the JDBC driver's properties, in lower case, to libpq's.
@@ -145,7 +147,7 @@ func (c Connection) Dial(ctx context.Context, options ...func(*pgx.ConnConfig)) 
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, ClassifyConnect(err)
+		return nil, classifyDial(config, err)
 	}
 	return conn, nil
 }

@@ -27,6 +27,13 @@ func (d Database) Over(c Connection) Connection {
 	if d.Hostname != "" {
 		host := net.JoinHostPort(strings.Trim(d.Hostname, "[]"), strconv.Itoa(d.Port))
 		c.URL = connect.Secret("jdbc:postgresql://" + host + "/" + url.PathEscape(d.DatabaseName))
+		c.keys.database = "database.dbname"
+	}
+	if d.DatabaseUser != "" || d.Hostname != "" && c.User == "" {
+		c.keys.user = "database.user"
+	}
+	if d.DatabasePassword != "" || d.Hostname != "" && c.Password == "" {
+		c.keys.password = "database.password"
 	}
 	c.User, c.Password = cmp.Or(d.DatabaseUser, c.User), cmp.Or(d.DatabasePassword, c.Password)
 	properties := map[string]connect.Secret{}

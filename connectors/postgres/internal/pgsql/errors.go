@@ -2,7 +2,6 @@ package pgsql
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -133,19 +132,6 @@ func Classify(doing string, err error) error {
 		return Describe(doing, pg, meaning)
 	}
 	return lostConnection(fmt.Errorf("%s: %w", doing, err))
-}
-
-// ClassifyConnect keeps the server's text, which holds no payload before a login.
-func ClassifyConnect(err error) error {
-	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		classified := connect.Classify(Classify("connect", pg))
-		classified.Message, classified.Err = "", err
-		return classified
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &connect.Error{Type: connect.ErrorAuth, Err: fmt.Errorf("%w; check sslrootcert and the host name", err)}
-	}
-	return lostConnection(err)
 }
 
 func lostConnection(err error) error {

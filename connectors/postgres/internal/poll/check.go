@@ -39,7 +39,7 @@ func Check(ctx context.Context, c Config, shared Shared) []connect.Problem {
 	}
 	conn, err := s.dial(ctx)
 	if err != nil {
-		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
+		return []connect.Problem{s.Connection.Blame(err)}
 	}
 	defer pgsql.HangUp(conn)
 
