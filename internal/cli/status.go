@@ -58,12 +58,12 @@ func printStatus(out term.Printer, connectors []client.Connector, now time.Time)
 		out.Line("%s  %s  %s", term.Bold.Text(c.Name), c.Type, coloredState(c.Connector.State, ""))
 		out.Block("  ", c.Connector.Trace)
 		for _, task := range c.Tasks {
-			printTask(out, c.Type, task, now)
+			printTask(out, task, now)
 		}
 	}
 }
 
-func printTask(out term.Printer, role string, task client.Task, now time.Time) {
+func printTask(out term.Printer, task client.Task, now time.Time) {
 	var facts []string
 	if activity := task.Activity; activity != "" {
 		if since, err := time.Parse(time.RFC3339, task.Since); err == nil {
@@ -71,7 +71,7 @@ func printTask(out term.Printer, role string, task client.Task, now time.Time) {
 		}
 		facts = append(facts, activity)
 	}
-	if task.Lag != nil && role == "sink" {
+	if task.Lag != nil {
 		facts = append(facts, fmt.Sprint("lag ", *task.Lag))
 	}
 	facts = append(facts, "on "+task.Worker)

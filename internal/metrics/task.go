@@ -38,7 +38,7 @@ type Snapshot struct {
 	State                                              string
 	Retrying                                           bool
 	Written, DeadLettered, Dropped, Filtered, InFlight int64
-	Lag                                                int64
+	Lag                                                *int64 // nil unless it is known
 	Partitions                                         int
 	LastProgress                                       time.Time
 }
@@ -143,8 +143,10 @@ func (t *Task) collect(out chan<- prometheus.Metric) {
 	gauge("task_success_rate", "Share of the committed records that did not fail, from 0 to 1.", successRate)
 	gauge("task_retrying", "1 while the task waits on an outage.", oneIf(s.Retrying))
 	gauge("task_seconds_since_progress", "Time since the task last committed, or started.", time.Since(s.LastProgress).Seconds())
+	if s.Lag != nil {
+		gauge("sink_task_lag_records", "Offsets between the task's commits and the ends of its partitions.", float64(*s.Lag))
+	}
 	if t.role == "sink" {
-		gauge("sink_task_lag_records", "Offsets between the task's commits and the ends of its partitions.", float64(s.Lag))
 		gauge("sink_task_partition_count", "Partitions assigned to the task.", float64(s.Partitions))
 	}
 }

@@ -34,7 +34,7 @@ func TestOutageHoldsOffsetsAndMakesNoLetter(t *testing.T) {
 			r.dest.inject(failWrites(errDown))
 			r.send(rows(5, 10)...)
 			r.awaitRetrying(running, "the database is down")
-			r.awaitStatus(running, "the lag to show", func(s task.Status) bool { return s.Lag == 5 })
+			r.awaitStatus(running, "the lag to show", lags(5))
 			if s := running.Status(); r.committed() != 5 || !s.Ready {
 				t.Errorf("in the outage: committed %d, ready %v; want 5, true", r.committed(), s.Ready)
 			}
@@ -42,7 +42,7 @@ func TestOutageHoldsOffsetsAndMakesNoLetter(t *testing.T) {
 			r.awaitCounts(running, task.Counts{Written: 10})
 			r.equal("rows", r.dest.contents(), rows(0, 10))
 			r.await(r.dlq(), 0)
-			r.awaitStatus(running, "the outage to clear", func(s task.Status) bool { return s.Activity != "retrying" && s.Lag == 0 })
+			r.awaitStatus(running, "the outage to clear", func(s task.Status) bool { return s.Activity != "retrying" && lags(0)(s) })
 			r.mustMention("the log", r.logs.String(), "Retryable failure", "backing off")
 		})
 	}

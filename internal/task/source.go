@@ -176,7 +176,7 @@ func (in *source) committed() {
 	clear(in.moved)
 }
 
-func (in *source) progress() ([]Progress, int64) {
+func (in *source) progress() ([]Progress, *int64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	progress := []Progress{}
@@ -188,7 +188,7 @@ func (in *source) progress() ([]Progress, int64) {
 		progress = append(progress, p)
 	}
 	slices.SortFunc(progress, func(a, b Progress) int { return cmp.Compare(a.Partition, b.Partition) })
-	return progress, 0
+	return progress, nil
 }
 
 func (in *source) close() *connect.TaskError {

@@ -39,7 +39,7 @@ type Status struct {
 	Epoch        int64      `json:"epoch"` // how many have committed
 	WaitingOn    string     `json:"waiting_on"`
 	LastProgress time.Time  `json:"last_progress"`
-	Lag          int64      `json:"lag"`
+	Lag          *int64     `json:"lag,omitempty"` // nil unless it is known
 	Positions    []Progress `json:"positions"`
 	Counts       Counts     `json:"counts"`
 }
@@ -88,7 +88,7 @@ type board struct {
 	calls      map[site]wait
 	notes      map[string]string
 	watch      *kafka.Watch
-	progress   func() (positions []Progress, lag int64)
+	progress   func() (positions []Progress, lag *int64)
 }
 
 type wait struct {
@@ -167,16 +167,13 @@ func (b *board) joined(watch *kafka.Watch) { b.post(func() { b.watch, b.posted.R
 
 func (b *board) setReplaying(since time.Time) { b.post(func() { b.replaying = since }) }
 
-func (b *board) follow(progress func() ([]Progress, int64)) { b.post(func() { b.progress = progress }) }
+func (b *board) follow(progress func() ([]Progress, *int64)) {
+	b.post(func() { b.progress = progress })
+}
 
-// sessionEnded keeps the last positions, so that lag does not vanish in an outage.
+// sessionEnded drops the positions and the lag too, as the partitions may be another task's now.
 func (b *board) sessionEnded() {
 	b.post(func() {
-		if b.progress != nil {
-			if positions, lag := b.progress(); len(positions) > 0 {
-				b.posted.Positions, b.posted.Lag = positions, lag
-			}
-		}
 		b.progress, b.watch, b.replaying, b.posted.Counts.InFlight = nil, nil, time.Time{}, 0
 		maps.DeleteFunc(b.waits, func(at site, _ wait) bool { return at != atRebuild })
 		clear(b.notes)

@@ -3,10 +3,8 @@ package task
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -18,8 +16,6 @@ import (
 )
 
 const (
-	lagInterval = 5 * time.Second
-
 	// A chunk that has records waits for more only within these bounds.
 	fillWait  = 200 * time.Millisecond
 	fillBytes = 8 << 20
@@ -242,59 +238,4 @@ func (in *topics) committed() {
 func (in *topics) close() *connect.TaskError {
 	in.leave()
 	return nil
-}
-
-func (in *topics) progress() (positions []Progress, lag int64) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	positions = []Progress{}
-	for _, l := range slices.SortedFunc(maps.Values(in.lanes), func(a, b *lane) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.number, b.number))
-	}) {
-		positions = append(positions, Progress{fmt.Sprintf("%s[%d]", l.topic, l.number), offsetText(l.read), offsetText(l.committed)})
-		if from := max(l.first, l.committed); from >= 0 {
-			lag += max(0, l.end-from)
-		}
-	}
-	return positions, lag
-}
-
-func offsetText(offset int64) string {
-	if offset < 0 {
-		return ""
-	}
-	return strconv.FormatInt(offset, 10)
-}
-
-// followEnds keeps lag and status true while the task fetches nothing, as in an outage or a pause.
-func (in *topics) followEnds(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(lagInterval):
-		case <-ctx.Done():
-			return
-		}
-		if err := in.consumer.Blocked(); err != nil {
-			in.board.wait(atOffsets, err)
-		} else {
-			in.board.clearWait(atOffsets)
-		}
-		names := map[string]bool{}
-		in.mu.Lock()
-		for p := range in.lanes {
-			names[p.topic] = true
-		}
-		in.mu.Unlock()
-		if len(names) == 0 {
-			continue
-		}
-		ends, _ := in.consumer.EndOffsets(ctx, slices.Collect(maps.Keys(names))) // failing that, the old ends serve
-		in.mu.Lock()
-		for p, l := range in.lanes {
-			if end, ok := ends.Lookup(p.topic, p.number); ok && end.Err == nil {
-				l.end = end.Offset
-			}
-		}
-		in.mu.Unlock()
-	}
 }

@@ -25,12 +25,15 @@ export function whyNoWrites() {
   return cluster.error ? 'The worker cannot be reached.' : null;
 }
 
+// totalLag is null when none of the tasks or connectors knows its lag.
+export const totalLag = (all) => (all.some(({ lag }) => lag != null) ? sum(all, ({ lag }) => lag ?? 0) : null);
+
 function connectorOf(name, { info, status }, measured) {
   const tasks = status.tasks.map((task) => ({ ...task, live: measured.find((m) => m.task === task.id) }));
   const live = tasks.flatMap((task) => task.live ?? []);
   return {
     ...status.connector, name, tasks, live, type: status.type, config: info.config,
-    lag: status.type === 'sink' && live.length ? sum(live, (task) => task.lag) : null,
+    lag: totalLag(live),
   };
 }
 

@@ -53,7 +53,7 @@ function taskRow(c, task) {
       code(task.worker_id),
       number(live?.counts.written),
       number(live?.counts.dead_lettered),
-      number(c.type === 'sink' ? live?.lag : null),
+      number(live?.lag),
       live?.epoch > 0 ? ago(live.last_progress) : none,
       action('Restart', () => order('Restart', `Restarting task ${id}`, 'POST', path`connectors/${c.name}/tasks/${id}/restart`), { class: 'small', 'aria-label': `Restart task ${id}` }),
     ],

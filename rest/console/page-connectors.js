@@ -1,7 +1,7 @@
 // All connectors, those in trouble first.
 
 import { latest, sparkline } from './charts.js';
-import { cluster, condition, hasLetters, waiting } from './cluster.js';
+import { cluster, condition, hasLetters, totalLag, waiting } from './cluster.js';
 import { h } from './dom.js';
 import { count, plural, rate, sum, visible } from './format.js';
 import { ratesOf } from './rates.js';
@@ -23,7 +23,7 @@ function totals(connectors) {
     tile('Tasks running', `${count(tasks.filter((task) => task.state === 'RUNNING').length)} of ${count(tasks.length)}`,
       `${count(failed)} failed, ${count(retrying)} retrying`, failed > 0 && 'bad'),
     tile('Written', [perSecond('written'), h('small', ' records/s')], `${perSecond('failed')}/s failing`),
-    tile('Lag', count(sum(connectors, (c) => c.lag ?? 0)), 'records ahead of the sinks'),
+    tile('Lag', number(totalLag(connectors)), 'records ahead of the sinks'),
     tile('Dead letters', count(letters), `waiting in ${plural(connectors.filter((c) => waiting(c.name)).length, 'connector')}`, letters > 0 && 'warn'));
 }
 

@@ -23,7 +23,7 @@ type State struct {
 }
 
 // A Task is one task's status. Lag and Counts are nil unless its worker
-// could be asked.
+// could be asked, and Lag also when the task does not know it.
 type Task struct {
 	ID int `json:"id"`
 	State
@@ -75,7 +75,7 @@ func (c *Client) addAccounting(ctx context.Context, connectors ...Connector) err
 	var running []struct {
 		Connector string `json:"connector"`
 		Task      int    `json:"task"`
-		Lag       int64  `json:"lag"`
+		Lag       *int64 `json:"lag"`
 		Counts    Counts `json:"counts"`
 	}
 	got, err := c.call(ctx, http.MethodGet, "/debug/tasks?scope=cluster", nil, &running)
@@ -87,7 +87,7 @@ func (c *Client) addAccounting(ctx context.Context, connectors ...Connector) err
 			task := &connector.Tasks[i]
 			for _, r := range running {
 				if r.Connector == connector.Name && r.Task == task.ID {
-					task.Lag, task.Counts = &r.Lag, &r.Counts
+					task.Lag, task.Counts = r.Lag, &r.Counts
 				}
 			}
 		}
