@@ -24,6 +24,7 @@ const (
 	codeOutOfRange   = "NUMERIC_VALUE_OUT_OF_RANGE"
 	codeBadCast      = "INVALID_CAST_ARGUMENT"
 	codeConstraint   = "CONSTRAINT_VIOLATION"
+	codeMergeNull    = "INVALID_ARGUMENTS" // how MERGE refuses a null in a required column, but the name has other uses
 	codeNoTable      = "TABLE_NOT_FOUND"
 	codeNotSupported = "NOT_SUPPORTED"
 )

@@ -2,9 +2,11 @@ package trino
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/connectd-io/connectd/connect"
@@ -46,6 +48,51 @@ func TestFailures(t *testing.T) {
 			}
 			if c := connect.Classify(err); c.Kind != tt.kind || c.Type != tt.typ || c.Code != tt.code || strings.Contains(c.Message, canary) {
 				t.Errorf("error = kind %d, %s, %s, %q; want kind %d, %s, and none of the server's text", c.Kind, c.Type, c.Code, c.Message, tt.kind, tt.typ)
+			}
+		})
+	}
+}
+
+func TestAColumnThatNoRecordCanFillStopsTheTask(t *testing.T) {
+	for _, tt := range []struct {
+		mode, code, nullable string
+		stops                bool
+	}{
+		{"insert", codeConstraint, "NO", true},
+		{"upsert", codeMergeNull, "NO", true},
+		{"insert", codeConstraint, "YES", false},
+	} {
+		t.Run(tt.mode+" "+tt.nullable, func(t *testing.T) {
+			var answer atomic.Value
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Method != http.MethodPost {
+					fmt.Fprint(w, answer.Load())
+					return
+				}
+				const text = `{"name":"c","type":"varchar","typeSignature":{"rawType":"varchar"}}`
+				switch statement, _ := io.ReadAll(r.Body); {
+				case strings.Contains(string(statement), "information_schema"):
+					answer.Store(fmt.Sprintf(`{"id":"q","columns":[%s,%[1]s,%[1]s],"data":[["id","bigint","NO"],["host","ipaddress",%q]]}`, text, tt.nullable))
+				case strings.Contains(string(statement), " INTO "):
+					answer.Store(fmt.Sprintf(`{"id":"q","error":{"errorName":%q,"errorType":"USER_ERROR"}}`, tt.code))
+				default:
+					answer.Store(`{"id":"q"}`)
+				}
+				fmt.Fprintf(w, `{"id":"q","nextUri":"http://%s/next"}`, r.Host)
+			}))
+			defer server.Close()
+			props := map[string]string{"connection.url": server.URL + "/c/s", "insert.mode": tt.mode, "pk.fields": "id"}
+			sink, err := connect.Open[connect.Sink](t.Context(), Sink(), props, connect.Task{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer sink.Close()
+			batch := &connect.Batch{Records: []connect.Record{{Topic: "t", Value: connect.Struct(connect.Field{Name: "id", Value: connect.Int64(1)})}}}
+			err = sink.Write(t.Context(), batch)
+			_, rejection := batch.Outcome(0)
+			stopped := err != nil && connect.Classify(err).Kind == connect.KindFatal && strings.Contains(err.Error(), `column "host"`)
+			if stopped != tt.stops || (rejection == nil) != tt.stops {
+				t.Errorf("Write = %v, with the rejection %v; want a stop that names the column: %v, else a rejection", err, rejection, tt.stops)
 			}
 		})
 	}

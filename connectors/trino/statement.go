@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/connectd-io/connectd/connect"
 )
 
 const (
@@ -33,6 +35,8 @@ func (w *run) add(r row) {
 	w.rows, w.keys[r.key], w.bytes = append(w.rows, r), true, w.bytes+r.size()
 }
 
+const unfillable = "it is NOT NULL, and has a type that this sink cannot write, so no record can fill it: change its type, or allow NULL"
+
 func (s *sink) send(ctx context.Context, rows []row) error {
 	doing, statement := "insert into ", insertStatement
 	if s.config.upserts() {
@@ -41,10 +45,12 @@ func (s *sink) send(ctx context.Context, rows []row) error {
 	doing += rows[0].table.name.String()
 	count, err := s.client.exec(ctx, doing, statement(rows))
 	if err == nil && count < int64(len(rows)) {
-		return fmt.Errorf("%s: the server reports %d rows written of %d", doing, count, len(rows))
+		return fmt.Errorf("%s: the server reports a row count of %d, not %d", doing, count, len(rows))
 	}
-	// This is how MERGE refuses a null in a required column, but the name has other uses.
-	if hasCode(err, "INVALID_ARGUMENTS") {
+	if t := rows[0].table; t.unfillable != "" && (hasCode(err, codeConstraint) || hasCode(err, codeMergeNull)) {
+		return notTheRecords((&misfit{connect.Classify(err).Code, unfillable}).in(t.name, t.unfillable))
+	}
+	if hasCode(err, codeMergeNull) {
 		for _, r := range rows {
 			for i, c := range r.table.columns {
 				if c.required && r.cells[i] == absent {

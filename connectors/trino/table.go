@@ -14,6 +14,8 @@ type table struct {
 	name    tableName
 	columns []column       // those that the sink writes
 	places  map[string]int // in columns, by lower-case name
+
+	unfillable string // a NOT NULL column whose type the sink cannot write, if there is one
 }
 
 // unsupported is the place of a column whose type the sink cannot write.
@@ -65,6 +67,8 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 		if typ := parseType(c[1]); typ != nil {
 			t.places[c[0]] = len(t.columns)
 			t.columns = append(t.columns, column{c[0], typ, c[2] == "NO", tabular.IsKey(s.config.KeyFields, c[0])})
+		} else if c[2] == "NO" {
+			t.unfillable = c[0]
 		}
 	}
 	for _, key := range s.config.KeyFields {
