@@ -27,7 +27,7 @@ func TestPauseAndStopCommitFirst(t *testing.T) {
 	running.SetPaused(true)
 	r.awaitStatus(running, "the pause", inState("PAUSED"))
 	r.send(rows(3, 5)...)
-	r.awaitStatus(running, "lag while paused", func(s task.Status) bool { return s.Lag == 2 })
+	r.awaitStatus(running, "lag while paused", lags(2))
 	if r.committed() != 3 || len(r.dest.contents()) != 3 {
 		t.Fatalf("paused with %d committed and %d rows, want 3 and 3", r.committed(), len(r.dest.contents()))
 	}
