@@ -86,6 +86,15 @@ func (n tableName) quoted() string {
 	return quoteName(n.database) + "." + quoteName(n.table)
 }
 
+// listing is the end of a query for the table's row in system.tables.
+func (n tableName) listing() string {
+	database := "currentDatabase()"
+	if n.database != "" {
+		database = quoteText(n.database)
+	}
+	return "FROM system.tables WHERE database = " + database + " AND name = " + quoteText(n.table)
+}
+
 var escaper = strings.NewReplacer(`\`, `\\`, "`", "\\`", `'`, `\'`, "\x00", `\0`, "\n", `\n`)
 
 func quoteName(name string) string { return "`" + escaper.Replace(name) + "`" }

@@ -42,6 +42,13 @@ func TestCurrentEngine(t *testing.T) {
 			f.write(f.open(), batchOf(`{"id":1}`, `{"id":-2}`, `{"id":3}`), "", "VIOLATED_CONSTRAINT")
 			f.want("SELECT id FROM $T ORDER BY id", "1", "3")
 		}},
+		{"a default that fails a constraint stops the task", func(f fixture) {
+			f.create("id Int32, s String DEFAULT 'x', CONSTRAINT positive CHECK id > 0, CONSTRAINT `is known` CHECK has(['a', 'b)'], s) OR s IN ['c', 'd']")
+			f.write(f.open(), batchOf(`{"id":1,"s":"x"}`, `{"id":2,"s":"a"}`), "VIOLATED_CONSTRAINT")
+			f.wantFailure(f.open().Write(f.Context(), batchOf(`{"id":3}`)), connect.KindFatal, connect.ErrorConstraint, "is known")
+			f.sql("ALTER TABLE $T MODIFY COLUMN s String DEFAULT 'a'")
+			f.write(f.open(), batchOf(`{"id":-4}`, `{"id":5}`), "VIOLATED_CONSTRAINT")
+		}},
 		{"a retry is dropped, and equal records are not", func(f fixture) {
 			sink := f.open("auto.create=true", "connection.url="+f.losingFirstAnswer())
 			f.wantFailure(sink.Write(f.Context(), batchOf(`{"v":"a"}`)), connect.KindTransient, connect.ErrorTransient, "HTTP_502")

@@ -42,7 +42,7 @@ var (
 	unforeseen = meaning{connect.KindFatal, connect.ErrorUnknown, "the server refused the statement: its log has the details"}
 )
 
-// The codes that the sink raises too.
+// The codes that the sink raises or tells apart.
 const (
 	codeNoColumn   = "NO_SUCH_COLUMN_IN_TABLE"
 	codeTwice      = "DUPLICATE_COLUMN"
@@ -51,6 +51,7 @@ const (
 	codeOutOfRange = "VALUE_IS_OUT_OF_RANGE_OF_DATA_TYPE"
 	codeTooLong    = "TOO_LARGE_STRING_SIZE"
 	codeNull       = "CANNOT_INSERT_NULL_IN_ORDINARY_COLUMN"
+	codeConstraint = "VIOLATED_CONSTRAINT"
 	codeNoTable    = "UNKNOWN_TABLE"
 )
 
@@ -71,7 +72,7 @@ var conditions = map[int]condition{
 	376: {"CANNOT_PARSE_UUID", badValue},
 	395: {"FUNCTION_THROW_IF_VALUE_IS_NON_ZERO", badValue},
 	407: {"DECIMAL_OVERFLOW", badValue},
-	469: {"VIOLATED_CONSTRAINT", meaning{connect.KindBadRecord, connect.ErrorConstraint, "the row violates a constraint"}},
+	469: {codeConstraint, meaning{connect.KindBadRecord, connect.ErrorConstraint, "the row violates a constraint"}},
 	675: {"CANNOT_PARSE_IPV4", badValue},
 	676: {"CANNOT_PARSE_IPV6", badValue},
 

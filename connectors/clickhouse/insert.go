@@ -39,8 +39,9 @@ type run struct {
 	bytes int
 }
 
-func (w *run) takes(r row) bool {
-	return len(w.rows) == 0 || w.rows[0].table == r.table && w.rows[0].omitted == r.omitted &&
+// takes is told whether a row can ask for a default. Else the insert must leave the column out.
+func (w *run) takes(r row, marksDefaults bool) bool {
+	return len(w.rows) == 0 || w.rows[0].table == r.table && (marksDefaults || w.rows[0].defaulted == r.defaulted) &&
 		len(w.rows) < maxInsertRows && w.bytes+len(r.data) <= maxInsertBytes
 }
 
@@ -67,6 +68,9 @@ func (s *sink) insert(ctx context.Context, batch *connect.Batch, rows []row) (st
 		refusal.Message += "; the table passes rows on to views or other tables, so some may be stored and the bad one cannot be singled out: fix the view or constraint that refused it"
 		return false, refusal
 	case len(rows) == 1:
+		if err := s.suspectDefaults(ctx, rows[0], err); err != nil {
+			return false, err
+		}
 		batch.Reject(rows[0].index, err)
 		return batch.StopOnReject, nil
 	}
@@ -80,7 +84,7 @@ func (s *sink) send(ctx context.Context, batch *connect.Batch, rows []row) error
 	t := rows[0].table
 	var names []string
 	for i, c := range t.columns {
-		if rows[0].omitted == "" || rows[0].omitted[i] == 0 {
+		if s.server.marksDefaults || !rows[0].takesDefault(i) {
 			names = append(names, quoteName(c.name))
 		}
 	}

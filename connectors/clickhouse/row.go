@@ -12,10 +12,12 @@ type row struct {
 	table *table
 	data  []byte
 
-	// omitted has a byte for each column, 1 where the insert must leave it out
-	// to get its default. It is empty when there is no such column.
-	omitted string
+	// defaulted has a byte for each column, 1 where it takes its default. It is
+	// empty when there is no such column.
+	defaulted string
 }
+
+func (r row) takesDefault(place int) bool { return r.defaulted != "" && r.defaulted[place] == 1 }
 
 var (
 	misfitUnknown = &misfit{codeNoColumn, "the table has no such column: add it, or set unknown.fields=ignore"}
@@ -28,7 +30,7 @@ func (s *sink) encode(t *table, fields []connect.Field) (row, error) {
 		return row{}, err
 	}
 	r := row{table: t, data: make([]byte, 0, 16*len(cells))}
-	var omitted []byte
+	var defaulted []byte
 	for i, c := range t.columns {
 		var v connect.Value
 		if cells[i] != nil {
@@ -40,11 +42,10 @@ func (s *sink) encode(t *table, fields []connect.Field) (row, error) {
 			return row{}, misfitNull.in(t.name, c.name)
 		case s.server.marksDefaults:
 			r.data = appendBool(r.data, takesDefault)
-		case takesDefault:
-			omitted = append(omitted, make([]byte, len(cells)-len(omitted))...)
-			omitted[i] = 1
 		}
 		if takesDefault {
+			defaulted = append(defaulted, make([]byte, len(cells)-len(defaulted))...)
+			defaulted[i] = 1
 			continue
 		}
 		var why *misfit
@@ -55,7 +56,7 @@ func (s *sink) encode(t *table, fields []connect.Field) (row, error) {
 	if len(r.data) == 0 {
 		return row{}, badRecord(codeNoColumn, "the record has no field that table "+t.name.String()+" stores")
 	}
-	r.omitted = string(omitted)
+	r.defaulted = string(defaulted)
 	return r, nil
 }
 

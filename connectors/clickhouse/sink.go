@@ -67,7 +67,7 @@ func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 		return r, err
 	}
 	join := func(r row) bool {
-		if !waiting.takes(r) || len(waiting.rows) > 0 && len(waiting.rows) == s.unanswered {
+		if !waiting.takes(r, s.server.marksDefaults) || len(waiting.rows) > 0 && len(waiting.rows) == s.unanswered {
 			return false
 		}
 		waiting.add(r)

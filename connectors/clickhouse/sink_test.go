@@ -96,6 +96,23 @@ var ofEveryVersion = []behaviour{
 			"", "", "", codeNull, codeTwice, codeWrongType, codeWrongType)
 		f.want("SELECT * FROM $T ORDER BY id", "1\t11\t\\N\t[]", "2\t\\N\t\\N\t[]", "3\t4\t\\N\t[]", "6\t16\t\\N\t[]")
 	}},
+	{"a default that fails by itself stops the task", func(f fixture) {
+		const fails = "toInt32(concat(s, toString(rand())))" // the server refuses a constant one at once
+		for _, column := range []string{"DEFAULT " + strings.Replace(fails, "s,", "'x',", 1), "DEFAULT " + fails, "MATERIALIZED " + fails} {
+			f.create("id Int32, m Int32 MATERIALIZED id, s String DEFAULT toString(materialize('x')), n Int32 " + column)
+			batch := batchOf(`{"id":1}`, `{"id":2}`)
+			f.wantFailure(f.open().Write(f.Context(), batch), connect.KindFatal, connect.ErrorInvalid, `default of column "n"`)
+			if _, rejection := batch.Outcome(0); rejection != nil {
+				f.Errorf("%s: the record is blamed: %v", column, rejection)
+			}
+			f.sql("DROP TABLE $T")
+		}
+	}},
+	{"a default that fails on a value, or is not taken, blames the record", func(f fixture) {
+		f.create("s String, n Int32 DEFAULT toInt32(s), unused Int32 DEFAULT toInt32(concat('x', toString(rand())))")
+		f.write(f.open(), batchOf(`{"s":"1","unused":0}`, `{"s":"x","unused":0}`, `{"s":"3","unused":0}`), "", "CANNOT_PARSE_TEXT")
+		f.want("SELECT n FROM $T ORDER BY n", "1", "3")
+	}},
 	{"unknown fields", func(f fixture) {
 		f.create("id Int32")
 		f.write(f.open(), batchOf(`{"id":1,"x":1}`), codeNoColumn)

@@ -16,6 +16,9 @@ type table struct {
 	columns []column       // those that the sink writes
 	places  map[string]int // in columns, by name, and by lower-case name where that is free
 
+	formulas []formula
+	passed   map[trial]bool
+
 	// refusesWhole says that nothing of a refused insert is stored, so its
 	// good rows may be sent again.
 	refusesWhole bool
@@ -70,13 +73,11 @@ func notTheRecords(err error) error {
 }
 
 func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error) {
-	doing, database := "describe table "+name.String(), "currentDatabase()"
-	if name.database != "" {
-		database = quoteText(name.database)
-	}
+	doing := "describe table " + name.String()
 	columns, err := selectRows[struct {
 		Name, Type string
 		Default    string `json:"default_type"`
+		Expression string `json:"default_expression"`
 	}](ctx, s.client, doing, "DESCRIBE TABLE "+name.quoted())
 	if err != nil {
 		return nil, notTheRecords(err)
@@ -84,7 +85,7 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 	found, err := selectRows[struct {
 		Engine string
 		Views  []string `json:"dependencies_table"`
-	}](ctx, s.client, doing, "SELECT engine, dependencies_table FROM system.tables WHERE database = "+database+" AND name = "+quoteText(name.table))
+	}](ctx, s.client, doing, "SELECT engine, dependencies_table "+name.listing())
 	if err != nil {
 		return nil, notTheRecords(err)
 	}
@@ -99,7 +100,7 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 		return nil, fmt.Errorf("insert.mode=upsert needs a ReplacingMergeTree, and table %s is a %s", name, engine)
 	}
 
-	t := &table{name: name, places: map[string]int{}, refusesWhole: localEngine.MatchString(engine) && len(found[0].Views) == 0}
+	t := &table{name: name, places: map[string]int{}, passed: map[trial]bool{}, refusesWhole: localEngine.MatchString(engine) && len(found[0].Views) == 0}
 	t.replaces = !appendingEngine.MatchString(engine)
 	for _, c := range columns {
 		place, encode := len(t.columns), encoderOf(c.Type)
@@ -110,6 +111,9 @@ func (s *sink) describeTable(ctx context.Context, name tableName) (*table, error
 			place = unsupported
 		default:
 			t.columns = append(t.columns, column{c.Name, encode, c.Default != "", tabular.IsKey(s.config.KeyFields, c.Name)})
+		}
+		if c.Default == "DEFAULT" || c.Default == "MATERIALIZED" {
+			t.formulas = append(t.formulas, formula{c.Name, "CAST(" + c.Expression + ", " + quoteText(c.Type) + ")", place})
 		}
 		if _, taken := t.places[strings.ToLower(c.Name)]; !taken {
 			t.places[strings.ToLower(c.Name)] = place

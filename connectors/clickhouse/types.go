@@ -110,9 +110,9 @@ func splitType(typ string) (name string, args []string) {
 		case c == '\'', c == '`':
 			_, after := unquote(rest[i:])
 			i = len(rest) - len(after) - 1
-		case c == '(':
+		case c == '(', c == '[':
 			depth++
-		case depth > 0 && c == ')':
+		case depth > 0 && (c == ')' || c == ']'):
 			depth--
 		case depth == 0 && (c == ',' || c == ')'):
 			args, start = append(args, strings.TrimSpace(rest[start:i])), i+1
