@@ -26,7 +26,7 @@ func TestValidate(t *testing.T) {
 	body := w.Want(route, sink("t", `,"name":"a","password":"canary","consumer.override.client.id":"me","unknown":"canary"`), 200,
 		`{"name":"MemorySink","error_count":0,"groups":["Common","MemorySink"]`,
 		`{"name":"password","value":"[hidden]"`,
-		`{"name":"mode","value":"keep","recommended_values":["keep","panic"],"errors":[],"visible":true}`,
+		`{"name":"mode","value":"keep","recommended_values":["keep","panic","vary","echo","refuse"],"errors":[],"visible":true}`,
 		`{"name":"consumer.override.client.id","value":"me"`)
 	equal(t, "shows a secret", strings.Contains(body, "canary"), false)
 

@@ -26,7 +26,7 @@ type Worker interface {
 
 	// Mask hides a config's literal secrets. Configure and Validate take each
 	// mask for the secret that is stored. Redact hides, in what is said of a
-	// connector, the values that placeholders gave.
+	// connector, those and the values that placeholders gave.
 	Mask(config map[string]string) map[string]string
 	Redact(connector, text string) string
 

@@ -10,7 +10,7 @@ import (
 )
 
 // This file is the stored form of the jobs topic. Every record has a key of its
-// own and never changes, so the topic is also the audit trail.
+// own and never changes. It gets a tombstone once its job is spent (see [ledger.spentKeys]).
 
 const journalFormat = 1
 
@@ -44,8 +44,10 @@ const (
 	actionDiscard = "discard"
 )
 
-// An order starts a job. It is void if another job of the connector is running.
+// An order starts a job. It is void unless its number is above every earlier
+// one of its connector, which holds whatever compaction has left of old jobs.
 type order struct {
+	Number    int    `json:"number"`
 	Action    string `json:"action"`
 	DryRun    bool   `json:"dry_run,omitempty"`
 	Force     bool   `json:"force,omitempty"`
@@ -92,6 +94,9 @@ type group struct {
 	verdict
 	Count   int    `json:"count"`
 	Example string `json:"example"`
+
+	// Failures is how many replays have refused each of them, this one included.
+	Failures int32 `json:"failures,omitempty"`
 
 	// A dry run has neither.
 	Marks  []uint64          `json:"marks,omitempty"`  // see [view.markID]

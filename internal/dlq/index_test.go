@@ -70,8 +70,8 @@ func TestStoredJobsKeepTheirMeaning(t *testing.T) {
 	v, l := &view{index: x}, newLedger()
 	receipt := `"receipt":{"share":0,"number":0,"last":true,"groups":[{"outcome":"applied","count":1,"example":"0-0","marks":[` + mark + `]}]}`
 	for i, body := range []string{
-		`"job":"j","order":{"action":"replay","user":"ann","selection":"all","filter":{},"ends":{"0":1},"shares":[{"topic":"orders","partition":3,"letters":1}]}`,
-		`"job":"rival","order":{"action":"discard","selection":"all","filter":{},"ends":{"0":1},"shares":[{"partition":0,"letters":1}]}`,
+		`"job":"j","order":{"number":1,"action":"replay","user":"ann","selection":"all","filter":{},"ends":{"0":1},"shares":[{"topic":"orders","partition":3,"letters":1}]}`,
+		`"job":"rival","order":{"number":1,"action":"discard","selection":"all","filter":{},"ends":{"0":1},"shares":[{"partition":0,"letters":1}]}`,
 		`"job":"j",` + receipt,
 		`"job":"j",` + receipt, // from a task that had lost the partition
 		`"job":"rival",` + strings.Replace(receipt, "applied", "discarded", 1),
@@ -88,6 +88,19 @@ func TestStoredJobsKeepTheirMeaning(t *testing.T) {
 	}
 	if got := v.state(l, x.entries.at(0)); got != stateReplayed {
 		t.Errorf("state = %s, want replayed", got)
+	}
+}
+
+// Compaction may take a spent job's receipts while a worker is reading, or before its order.
+func TestWhatIsLeftOfASpentJobVoidsNoLaterOne(t *testing.T) {
+	l := newLedger()
+	for i, id := range []string{"spent", "latest"} {
+		e := newEvent("c", id)
+		e.Order = &order{Number: i + 1, Shares: []share{{Letters: 1}}}
+		l.apply(&e)
+	}
+	if got := l.running().ID; got != "latest" {
+		t.Errorf("the running job is %s, want latest", got)
 	}
 }
 

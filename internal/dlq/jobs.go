@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/connectd-io/connectd/internal/retry"
 )
 
 const (
@@ -58,7 +60,8 @@ func (v *view) start(ctx context.Context, action string, r Request) (Job, error)
 	if action == actionReplay && v.connector.Halted != "" {
 		return Job{}, conflict("Connector %s cannot replay: %s. Its tasks do the writing, so resume or restart it first", v.plan.Name, v.connector.Halted)
 	}
-	if err := v.refuseSecondJob(); err != nil {
+	number, err := v.nextJobNumber()
+	if err != nil {
 		return Job{}, err
 	}
 	o, err := v.draft(ctx, action, r)
@@ -69,13 +72,14 @@ func (v *view) start(ctx context.Context, action string, r Request) (Job, error)
 		return Job{}, err
 	}
 	e := newEvent(v.plan.Name, newID())
-	e.Order = o
+	e.Order, o.Number = o, number
 	if err := v.journal.append(ctx, e); err != nil {
 		return Job{}, err
 	}
 	job, found := v.findJob(v.plan.Name, e.Job)
 	if !found {
-		return Job{}, cmp.Or(v.refuseSecondJob(), conflict("Another job of connector %s started at the same time; try again", v.plan.Name))
+		_, err := v.nextJobNumber()
+		return Job{}, cmp.Or(err, conflict("Another job of connector %s started at the same time; try again", v.plan.Name))
 	}
 	v.config.Log.Info("Dead-letter job started", "connector", v.plan.Name, "job", job.ID, "action", action, "dry_run", o.DryRun, "force", o.Force, "letters", job.Total, "user", o.User)
 	if action == actionDiscard {
@@ -84,16 +88,21 @@ func (v *view) start(ctx context.Context, action string, r Request) (Job, error)
 		default: // it is picked up as one whose worker has died
 		}
 	}
+	if err := v.journal.prune(ctx, v.plan.Name); err != nil {
+		v.config.Log.Warn("Cannot remove old dead-letter jobs; the next job tries again", "connector", v.plan.Name, "error", err)
+	}
 	return job, nil
 }
 
-func (v *view) refuseSecondJob() (err error) {
+// nextJobNumber refuses a job while another runs.
+func (v *view) nextJobNumber() (number int, err error) {
 	v.journal.read(v.plan.Name, func(l *ledger) {
+		number = l.lastNumber + 1
 		if j := l.running(); j != nil {
 			err = conflict("Job %s of connector %s is still running; wait for it, or cancel it", j.ID, v.plan.Name)
 		}
 	})
-	return err
+	return number, err
 }
 
 func (v *view) draft(ctx context.Context, action string, r Request) (*order, error) {
@@ -234,6 +243,21 @@ func (s *Service) endJob(ctx context.Context, connector, id, state, why string) 
 	e := newEvent(connector, id)
 	e.End = &ending{state, clip(s.redact(connector, why), 2*maxNoteBytes)}
 	return s.journal.append(ctx, e)
+}
+
+// CancelLeftover must come before a connector is created. A job that outlived
+// an earlier one of that name would else write to the new one's destination.
+func (s *Service) CancelLeftover(ctx context.Context, connector string) error {
+	switch err := s.journal.catchUp(ctx, toStable); {
+	case retry.IsTransient(err), err != nil && ctx.Err() != nil:
+		return err
+	case err != nil:
+		return nil // a connector needs no right to the journal, without which no job runs either
+	}
+	if d, running := s.duty(connector); running {
+		return s.endJob(ctx, connector, d.id, jobCanceled, "its connector was deleted")
+	}
+	return nil
 }
 
 // A duty is a running job as it stood at one moment.

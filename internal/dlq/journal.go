@@ -69,7 +69,13 @@ func (j *journal) take(s stretch) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, r := range s.records {
-		if r.Attrs.IsControl() || r.Value == nil {
+		if r.Attrs.IsControl() {
+			continue
+		}
+		if r.Value == nil {
+			for _, l := range j.ledgers {
+				l.forget(string(r.Key))
+			}
 			continue
 		}
 		var e event
@@ -118,11 +124,29 @@ func (j *journal) append(ctx context.Context, e event) error {
 	if len(r.Value) > maxEventBytes {
 		return &refusal{http.StatusRequestEntityTooLarge, "The job does not fit in a Kafka record; give it fewer ids or edits"}
 	}
+	return j.write(ctx, r)
+}
+
+// prune lets compaction drop a connector's spent jobs.
+func (j *journal) prune(ctx context.Context, connector string) error {
+	var tombstones []*kgo.Record
+	j.read(connector, func(l *ledger) {
+		for _, key := range l.spentKeys() {
+			tombstones = append(tombstones, &kgo.Record{Topic: j.config.Topic.Name, Key: []byte(key)})
+		}
+	})
+	if len(tombstones) == 0 {
+		return nil
+	}
+	return j.write(ctx, tombstones...)
+}
+
+func (j *journal) write(ctx context.Context, records ...*kgo.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	// A request in flight outlasts its context.
 	sent := make(chan error, 1)
-	j.reader.Produce(ctx, r, func(_ *kgo.Record, err error) { sent <- err })
+	go func() { sent <- j.reader.ProduceSync(ctx, records...).FirstErr() }()
 	var err error
 	select {
 	case err = <-sent:
@@ -130,7 +154,7 @@ func (j *journal) append(ctx context.Context, e event) error {
 		err = ctx.Err()
 	}
 	if err != nil {
-		return kafka.Classify(fmt.Errorf("write to topic %q: %w", r.Topic, err))
+		return kafka.Classify(fmt.Errorf("write to topic %q: %w", j.config.Topic.Name, err))
 	}
 	return j.catchUp(ctx, toEnd)
 }
@@ -141,7 +165,7 @@ func (j *journal) ensure(ctx context.Context, e event) error {
 		return err
 	}
 	var known bool
-	if j.read(e.Connector, func(l *ledger) { known = l.keys[e.Key] }); known {
+	if j.read(e.Connector, func(l *ledger) { known = l.has(e.Key) }); known {
 		return nil
 	}
 	return j.append(ctx, e)

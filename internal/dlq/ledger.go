@@ -13,11 +13,13 @@ type ledger struct {
 	marks  map[uint64]mark
 	edited map[uint64]change
 	jobs   []*job
-	keys   map[string]bool
+	keys   map[string]string // the job of each event
+
+	lastNumber int // of an order
 }
 
 func newLedger() *ledger {
-	return &ledger{marks: map[uint64]mark{}, edited: map[uint64]change{}, keys: map[string]bool{}}
+	return &ledger{marks: map[uint64]mark{}, edited: map[uint64]change{}, keys: map[string]string{}}
 }
 
 // A mark is what the last job made of a letter.
@@ -34,14 +36,14 @@ type finding struct {
 var closing = map[outcome]string{applied: stateReplayed, filtered: stateReplayed, superseded: stateSuperseded, discarded: stateDiscarded}
 
 func (l *ledger) apply(e *event) {
-	if l.keys[e.Key] {
+	if l.has(e.Key) {
 		return
 	}
-	l.keys[e.Key] = true
+	l.keys[e.Key] = e.Job
 	j := l.job(e.Job)
 	switch {
-	case e.Order != nil && l.running() == nil:
-		l.jobs = append(l.jobs, newJob(e))
+	case e.Order != nil && e.Order.Number > l.lastNumber:
+		l.jobs, l.lastNumber = append(l.jobs, newJob(e)), e.Order.Number
 	case e.Receipt != nil:
 		// A letter that was written stays so, whatever became of its job.
 		for _, g := range e.Receipt.Groups {
@@ -56,6 +58,42 @@ func (l *ledger) apply(e *event) {
 	}
 }
 
+func (l *ledger) has(key string) bool {
+	_, known := l.keys[key]
+	return known
+}
+
+// keptJobs is how many of a connector's latest jobs stay, whatever they did.
+const keptJobs = 100
+
+// spentKeys returns the events of the older jobs from which no letter has its mark.
+func (l *ledger) spentKeys() (keys []string) {
+	if len(l.jobs) <= keptJobs {
+		return nil
+	}
+	kept := map[string]bool{}
+	for _, j := range l.jobs[len(l.jobs)-keptJobs:] {
+		kept[j.ID] = true
+	}
+	for _, m := range l.marks {
+		kept[m.finding.Value().job] = true
+	}
+	for key, job := range l.keys {
+		if !kept[job] {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// forget applies a tombstone.
+func (l *ledger) forget(key string) {
+	if id, known := l.keys[key]; known {
+		delete(l.keys, key)
+		l.jobs = slices.DeleteFunc(l.jobs, func(j *job) bool { return j.ID == id })
+	}
+}
+
 func (l *ledger) mark(job string, g group) {
 	found := unique.Make(finding{g.verdict, job})
 	for _, id := range g.Marks {
@@ -63,10 +101,7 @@ func (l *ledger) mark(job string, g group) {
 		if known && closing[m.finding.Value().Outcome] != "" && g.Outcome != applied {
 			continue
 		}
-		if m.finding = found; g.Outcome == failed {
-			m.failures++
-		}
-		l.marks[id] = m
+		l.marks[id] = mark{found, max(m.failures, g.Failures)}
 	}
 	maps.Copy(l.edited, g.Edited)
 }

@@ -56,9 +56,10 @@ type evidence interface {
 // A candidate is a letter on its way to the destination.
 type candidate struct {
 	verdict
-	entry  *entry
-	stake  stake
-	letter *letter
+	entry    *entry
+	stake    stake
+	letter   *letter
+	failures int32 // in earlier replays
 
 	record  connect.Record   // a sink's
 	message *connect.Message // a source's
@@ -137,8 +138,9 @@ func (r *round) eachBatch(ctx context.Context, s stake, entries []entry, most in
 		if err != nil {
 			return err
 		}
-		r.read(func(*ledger) {
+		r.read(func(l *ledger) {
 			for i, c := range batch {
+				c.failures = l.marks[r.markID(c.entry)].failures
 				if found := r.index.entryOf(letters[i]); found != nil && found.id == c.entry.id {
 					c.letter = letters[i]
 				} else {
@@ -279,9 +281,13 @@ func (r *round) receiptFor(s stake, batch []*candidate, isLast bool) event {
 		told.Unchecked = unchecked(r.plan)
 	}
 	for _, c := range batch {
-		i := slices.IndexFunc(told.Groups, func(g group) bool { return g.verdict == c.verdict })
+		failures := c.failures
+		if c.Outcome == failed {
+			failures++
+		}
+		i := slices.IndexFunc(told.Groups, func(g group) bool { return g.verdict == c.verdict && g.Failures == failures })
 		if i < 0 {
-			i, told.Groups = len(told.Groups), append(told.Groups, group{verdict: c.verdict, Example: c.entry.place().String(), Edited: map[uint64]change{}})
+			i, told.Groups = len(told.Groups), append(told.Groups, group{verdict: c.verdict, Failures: failures, Example: c.entry.place().String(), Edited: map[uint64]change{}})
 		}
 		g := &told.Groups[i]
 		if g.Count++; r.DryRun {

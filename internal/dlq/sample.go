@@ -25,7 +25,7 @@ const (
 // Sample runs about the latest n records of a sink's topics through its
 // converters, transforms and a dry run of the sink. It commits no offset.
 func Sample(ctx context.Context, catalog *plan.Catalog, config map[string]string, n int) (Sampled, error) {
-	redactor := catalog.Resolve(config).Redactor
+	redactor := catalog.Redactor(catalog.Resolve(config))
 	sampled, err := sample(ctx, catalog, config, n)
 	for i := range sampled.Failures {
 		sampled.Failures[i].Message = redactor.Redact(sampled.Failures[i].Message)

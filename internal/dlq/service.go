@@ -168,7 +168,7 @@ func (s *Service) dropIdleIndexes() {
 	}
 }
 
-// redact takes a connector's resolved secrets out of a message.
+// redact takes a connector's secrets out of a message.
 func (s *Service) redact(connector, text string) string {
 	return s.config.Catalog.Secrets().Of(connector).Redact(text)
 }

@@ -85,6 +85,11 @@ func (a api) Configure(ctx context.Context, name, state string, edit func(map[st
 		if err != nil {
 			return rest.Connector{}, err
 		}
+		if seen.Config == nil {
+			if err := a.cancelLeftoverJob(ctx, name); err != nil {
+				return rest.Connector{}, err
+			}
+		}
 		var written store.Connector
 		err = a.update(ctx, name, func(c *store.Connector) error {
 			if c.ConfigRevision != seen.ConfigRevision {

@@ -72,6 +72,16 @@ func TestAJoinAndALeaveDisturbOnlyTheTasksThatMove(t *testing.T) {
 	}
 }
 
+func TestAFollowerRunsTheLeadersSplitWhenItsOwnDiffers(t *testing.T) {
+	t.Parallel()
+	workers, name := startWorkers(t, 2, clusterProps(t, nil)), testenv.Name(t, "sink")
+	workers[1].Want("PUT /connectors/"+name+"/config", sink(workers[0].Topic(), `,"tasks.max":2,"mode":"vary"`), 201)
+	awaitShares(t, workers, 1, 1)
+	workers[1].AwaitStates(name, "RUNNING: RUNNING RUNNING")
+	workers[1].Want("PUT /connectors/"+name+"/stop", "", 204)
+	awaitShares(t, workers, 0, 0)
+}
+
 func TestATaskThatWillNotStopIsNotStartedElsewhere(t *testing.T) {
 	t.Parallel()
 	config := clusterProps(t, props{"task.shutdown.graceful.timeout.ms": "3600000"})

@@ -26,6 +26,12 @@ func (n *Node) newLetters() (*dlq.Service, error) {
 	})
 }
 
+func (n *Node) cancelLeftoverJob(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	return n.letters.CancelLeftover(ctx, name)
+}
+
 func (n *Node) connectorForLetters(name string) (dlq.Connector, bool) {
 	stored, exists := n.store.Configs.Connector(name)
 	if !exists {

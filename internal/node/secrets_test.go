@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/connectd-io/connectd/internal/node/nodetest"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
@@ -102,6 +104,27 @@ func TestAResolvedTopicIsNotShown(t *testing.T) {
 	shown += w.Want("PUT /connectors/loop/config", sink("t", `,"transforms":"`+placeholder+`"`), 400, "transforms.[hidden].type")
 	if strings.Contains(shown, topic) {
 		t.Errorf("%s is in:\n%s", topic, shown)
+	}
+}
+
+func TestALiteralSecretThatAServerEchoesIsNotShown(t *testing.T) {
+	t.Parallel()
+	config := nodetest.Props(t, nil)
+	w := nodetest.Start(t, config)
+	const hidden = "the server does not know [hidden]"
+	topic := w.Topic()
+	testenv.Produce(t, testenv.Kafka(t), &kgo.Record{Topic: topic, Value: []byte("1")})
+	echoing := sink(topic, `,"name":"a","mode":"echo","password":"canary"`)
+	shown := w.Want("POST /check", echoing, 200, hidden)
+	shown += w.Want("POST /check/sample", echoing, 400, hidden)
+	w.Want("PUT /connectors/a/config", echoing, 201)
+	w.AwaitStates("a", "RUNNING: FAILED")
+	shown += w.Want("GET /connectors/a/status", "", 200, hidden) + w.Want("GET /debug/tasks", "", 200, hidden)
+	testenv.Eventually(t, "the failure to be logged and stored", func() bool {
+		return strings.Contains(w.Log.String(), hidden) && strings.Contains(fmt.Sprint(latest(t, config["group.id"]+"-status")), hidden)
+	})
+	if shown += w.Log.String(); strings.Contains(shown, "canary") {
+		t.Errorf("the password is in:\n%s", shown)
 	}
 }
 

@@ -61,6 +61,10 @@ func (s *supervisor) reconcile(ctx context.Context) error {
 	var wanted split
 	if exists && c.Target != store.Stopped {
 		wanted = s.splitOf(c)
+		if wanted.err == nil && !s.node.cluster.leads() && !c.JavaTasks {
+			// The leader's split holds: this worker's may differ, as during an upgrade.
+			wanted.tasks = c.Tasks
+		}
 	}
 	s.stop(func(id int, r *runner) bool {
 		return id >= len(wanted.tasks) || !s.owns(id) || r.outdated(c) || r.secrets != wanted.secrets

@@ -1,13 +1,13 @@
 package plan
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/reporter"
 )
 
@@ -93,8 +93,6 @@ type sinkConfig struct {
 	Consumer map[string]string `key:"consumer.override.<setting>" doc:"A Kafka client setting for this connector's consumers."`
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 const topicRule = "a topic's name has 1 to 249 letters, digits, dots, underscores and hyphens"
 
 func (c sinkConfig) Validate() []connect.Problem {
@@ -103,7 +101,7 @@ func (c sinkConfig) Validate() []connect.Problem {
 		return []connect.Problem{{Key: "topics", Message: "is required, unless topics.regex is set"}}
 	case len(c.Topics) > 0 && c.Pattern != "":
 		return []connect.Problem{{Key: "topics.regex", Message: "cannot be set beside topics; remove one"}}
-	case slices.ContainsFunc(c.Topics, func(topic string) bool { return !topicName.MatchString(topic) }):
+	case slices.ContainsFunc(c.Topics, func(topic string) bool { return !kafka.IsTopicName(topic) }):
 		return []connect.Problem{{Key: "topics", Message: "must be names with commas between them; " + topicRule}}
 	}
 	return nil

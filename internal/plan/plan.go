@@ -60,7 +60,7 @@ func (c *Catalog) Plan(props map[string]string) (*Plan, error) {
 }
 
 func (c *Catalog) planResolved(resolved secret.Resolved) (*Plan, error) {
-	c.secrets.Note(resolved.Props["name"], resolved.Redactor)
+	c.secrets.Note(resolved.Props["name"], c.Redactor(resolved))
 	b := builder{catalog: c}
 	p := b.plan(resolved.Props)
 	var errs []error
@@ -148,7 +148,7 @@ func (b *builder) plan(props map[string]string) *Plan {
 		b.opaque = append(b.opaque, "")
 	}
 	p.Config, p.Errors = parse[Config](b, props), parse[reporter.Config](b, props)
-	if dlq := p.Errors.Topic; dlq != "" && !topicName.MatchString(dlq) {
+	if dlq := p.Errors.Topic; dlq != "" && !kafka.IsTopicName(dlq) {
 		b.refuse("errors.deadletterqueue.topic.name", "is not a legal name: %s", topicRule)
 	}
 	p.Converters, p.Output = b.converters(props), b.outputConverters("", plugin, props)

@@ -57,7 +57,10 @@ func (c *Catalog) report(given map[string]string, ifValid func(*Plan) []connect.
 	slices.SortStableFunc(b.problems, func(x, y connect.Problem) int { return strings.Compare(x.Key, y.Key) })
 	b.problems = slices.Compact(b.problems)
 	if len((Report{Problems: resolved.Explain(b.problems)}).Errors()) == 0 {
-		b.problems = append(b.problems, ifValid(p)...)
+		for _, problem := range ifValid(p) {
+			problem.Message = c.Redactor(resolved).Redact(problem.Message) // it may quote a server
+			b.problems = append(b.problems, problem)
+		}
 	}
 	report := Report{Plugin: p.Connector.Plugin, Keys: append(kafka.SecretKeys(props), b.keys...), Problems: resolved.Explain(b.problems), Guarantee: p.promise()}
 	ofWorker := c.secrets.Of(secret.Worker)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 
@@ -9,12 +10,20 @@ import (
 	"github.com/connectd-io/connectd/internal/secret"
 )
 
-// Secrets holds the values that placeholders gave the worker, and each
+// Secrets holds the literal secrets and filled-in values of the worker, and of each
 // connector that was planned. Whatever is shown of a connector goes through it.
 func (c *Catalog) Secrets() *secret.Ledger { return &c.secrets }
 
 // Resolve fills in a config's placeholders with their present values.
 func (c *Catalog) Resolve(props map[string]string) secret.Resolved { return c.providers.Resolve(props) }
+
+// Redactor returns the redactor of a config's literal secrets and filled-in values.
+func (c *Catalog) Redactor(resolved secret.Resolved) secret.Redactor {
+	sent := maps.Clone(resolved.Given)
+	// No server hears these keys of a worker, and their names, such as a provider's, often look secret.
+	maps.DeleteFunc(sent, func(key, _ string) bool { return hasPrefix(key, []string{"config.providers.", "rest."}) })
+	return resolved.Redactor.With(c.masker(sent).Redactor(sent))
+}
 
 // Mask returns a connector's or a task's config with its literal secrets hidden.
 func (c *Catalog) Mask(props map[string]string) map[string]string { return c.masker(props).Mask(props) }

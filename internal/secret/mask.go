@@ -3,6 +3,7 @@ package secret
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,16 +21,39 @@ type Masker struct {
 func (m Masker) Mask(config map[string]string) map[string]string {
 	masked := maps.Clone(config)
 	for key, value := range config {
-		blanked, isPlaceholder := m.Providers.blank(value)
-		secrets := passwordsIn(blanked)
-		if m.isSecret(key, blanked) {
-			secrets = []span{{len(value) - len(strings.TrimLeft(value, " \t")), len(strings.TrimRight(value, " \t\r\n"))}}
-		}
-		masked[key] = hide(value, slices.DeleteFunc(secrets, func(s span) bool {
-			return s.from >= s.to || !slices.Contains(isPlaceholder[s.from:s.to], false)
-		}))
+		masked[key] = hide(value, m.secretsIn(key, value))
 	}
 	return masked
+}
+
+// Redactor returns the redactor of what Mask hides. It leaves out text that the
+// masked config shows, such as a password that is also the user's name, since
+// the gaps would tell it.
+func (m Masker) Redactor(config map[string]string) Redactor {
+	var secrets, shown []string
+	for key, value := range config {
+		spans := m.secretsIn(key, value)
+		for _, s := range spans {
+			decoded, _ := url.PathUnescape(value[s.from:s.to])
+			secrets = append(secrets, value[s.from:s.to], decoded)
+		}
+		shown = append(shown, key, hide(value, spans))
+	}
+	text := strings.Join(shown, "\n")
+	return Redactor{slices.DeleteFunc(NewRedactor(secrets...).forms, func(form string) bool {
+		return Redactor{[]string{form}}.Redact(text) != text
+	})}
+}
+
+func (m Masker) secretsIn(key, value string) []span {
+	blanked, isPlaceholder := m.Providers.blank(value)
+	secrets := passwordsIn(blanked)
+	if m.isSecret(key, blanked) {
+		secrets = []span{{len(value) - len(strings.TrimLeft(value, " \t")), len(strings.TrimRight(value, " \t\r\n"))}}
+	}
+	return slices.DeleteFunc(secrets, func(s span) bool {
+		return s.from >= s.to || !slices.Contains(isPlaceholder[s.from:s.to], false)
+	})
 }
 
 func (m Masker) isSecret(key, value string) bool {

@@ -36,12 +36,21 @@ func NewRedactor(values ...string) Redactor {
 	return Redactor{slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return form == "" })}
 }
 
+// With returns a redactor of the values of both.
+func (r Redactor) With(other Redactor) Redactor { return Redactor{slices.Concat(r.forms, other.forms)} }
+
+// credential finds the secret in a JAAS line or a connection string, in user:password, and in an Authorization header.
+var credential = regexp.MustCompile(`(?i)(?:password|secret)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;&]+))|^[^\s:]+:([^/\s]\S{5,})$|^(?:basic|bearer) (\S+)$`)
+
 // partsOf returns a value and the pieces that a parser may quote alone.
 func partsOf(value string) []string {
 	parts := []string{value}
 	for _, s := range passwordsIn(value) {
 		decoded, _ := url.PathUnescape(value[s.from:s.to])
 		parts = append(parts, value[s.from:s.to], decoded)
+	}
+	for _, groups := range credential.FindAllStringSubmatch(value, -1) {
+		parts = append(parts, slices.Max(groups[1:])) // the one that matched
 	}
 	separators := ",\n" // of a list
 	if !strings.ContainsAny(value, " :") {

@@ -20,11 +20,26 @@ func TestRedact(t *testing.T) {
 		{"an item of a list", "canary1, canary2", "no topic canary2", "no topic [hidden]"},
 		{"a part of a name", "schema1.canary", `"schema1"."canary"`, `"[hidden]"."[hidden]"`},
 		{"the password of a URL", "postgres://u:can%40ary@h/d", "tried can@ary", "tried [hidden]"},
+		{"the password of a JAAS line", `a.PlainLoginModule required username="u" password="can ary";`, "u sent can ary", "u sent [hidden]"},
+		{"the password of a connection string", "host=db password=canary user=u", "db refused canary", "db refused [hidden]"},
+		{"the password after a user", "u:canary", "refused canary", "refused [hidden]"},
+		{"the token of a header", "Bearer canary", "refused canary", "refused [hidden]"},
 		{"overlaps", "ababab", "abababab", "[hidden]"},
 		{"a small number", "2", "orders[2]@2", "orders[2]@2"},
 		{"an empty value", "", "text", "text"},
 	} {
 		if got := secret.NewRedactor(tt.value).Redact(tt.text); got != tt.want {
+			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestTheRedactorOfLiteralSecrets(t *testing.T) {
+	for _, tt := range []struct{ name, url, text, want string }{
+		{"a URL's password, and not its host", "postgres://app:can%40ary@db/shop", "db refused can@ary", "db refused [hidden]"},
+		{"a password that is shown anyway leaves no gap", "postgres://app:app@db/shop", `no role "app"`, `no role "app"`},
+	} {
+		if got := (secret.Masker{}).Redactor(map[string]string{"connection.url": tt.url}).Redact(tt.text); got != tt.want {
 			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
 		}
 	}

@@ -16,18 +16,18 @@ var placeholder = regexp.MustCompile(`\$\{([^{}:]*):(?:([^}:]*):)?([^}]*)\}`)
 
 // Resolved is a config with its placeholders filled in.
 type Resolved struct {
+	Given    map[string]string
 	Props    map[string]string
 	Problems []connect.Problem // a placeholder that has one stays in Props
 	Redactor Redactor          // of the values filled in
 
-	given  map[string]string
 	values []string
 }
 
 // Resolve fills in placeholders, once: what a provider gives is never looked up
 // again. As in Kafka Connect, one of an unknown provider is ordinary text.
 func (p Providers) Resolve(props map[string]string) Resolved {
-	r := Resolved{Props: make(map[string]string, len(props)), given: props}
+	r := Resolved{Props: make(map[string]string, len(props)), Given: props}
 	for _, key := range slices.Sorted(maps.Keys(props)) {
 		r.Props[key] = placeholder.ReplaceAllStringFunc(props[key], func(text string) string { return r.fill(p, key, text) })
 	}
@@ -79,7 +79,7 @@ func (r Resolved) Explain(found []connect.Problem) []connect.Problem {
 
 // KeyName hides a value that has become part of a key's name, as a transform's does.
 func (r Resolved) KeyName(name string) string {
-	if _, written := r.given[name]; written {
+	if _, written := r.Given[name]; written {
 		return name
 	}
 	return r.Redactor.Redact(name)
@@ -104,8 +104,8 @@ func (r Resolved) Unresolve(derived map[string]string) error {
 		resolved, set := r.Props[key]
 		switch {
 		case set && derived[key] == resolved:
-			derived[key] = r.given[key]
-		case resolved != r.given[key] || r.reveals(derived[key]):
+			derived[key] = r.Given[key]
+		case resolved != r.Given[key] || r.reveals(derived[key]):
 			return fmt.Errorf("%s would be stored for a task with a value from a placeholder in it; write out the keys that the connector shares among its tasks", r.KeyName(key))
 		}
 	}
@@ -114,7 +114,7 @@ func (r Resolved) Unresolve(derived map[string]string) error {
 
 // reveals reports whether text has a value that the given config does not.
 func (r Resolved) reveals(text string) bool {
-	text, written := fold(text), fold(strings.Join(slices.Collect(maps.Values(r.given)), "\n"))
+	text, written := fold(text), fold(strings.Join(slices.Collect(maps.Values(r.Given)), "\n"))
 	return slices.ContainsFunc(r.Redactor.forms, func(form string) bool {
 		return len(form) >= distinctive && strings.Contains(text, form) && !strings.Contains(written, form)
 	})

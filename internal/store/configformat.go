@@ -18,6 +18,7 @@ const (
 	fencingPrefix   = "tasks-fencing-"
 
 	sessionKey = "session-key" // only Java workers act on it
+	ownWriter  = "connectd"
 )
 
 type (
@@ -29,7 +30,8 @@ type (
 		State Target `json:"state.v2"`
 	}
 	commitValue struct {
-		Tasks *int `json:"tasks"`
+		Tasks  *int   `json:"tasks"`
+		Writer string `json:"writer"` // ours; Java writes none
 	}
 	restartValue struct {
 		IncludeTasks bool `json:"include-tasks"`
@@ -63,7 +65,7 @@ func changeRecords(before, after Connector) []*kgo.Record {
 		for i, config := range after.Tasks {
 			records = append(records, newRecord(taskKey(taskPrefix, name, i), propertiesValue{config}))
 		}
-		records = append(records, newRecord(commitPrefix+name, commitValue{new(len(after.Tasks))}))
+		records = append(records, newRecord(commitPrefix+name, commitValue{new(len(after.Tasks)), ownWriter}))
 	}
 	if before.Target == after.Target {
 		return records
@@ -180,7 +182,7 @@ func (c *Configs) applyCommit(name string, r *kgo.Record) error {
 	if connector.Config == nil {
 		return nil
 	}
-	connector.Tasks, connector.TasksRevision = nil, revisionOf(r)
+	connector.Tasks, connector.TasksRevision, connector.JavaTasks = nil, revisionOf(r), value.Writer != ownWriter
 	for i := range *value.Tasks {
 		if staged[i] == nil {
 			connector.Tasks = nil

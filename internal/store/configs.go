@@ -31,6 +31,9 @@ type Connector struct {
 	Target Target
 	Tasks  []map[string]string // none until a whole set is committed
 
+	// JavaTasks says that a Java connector made Tasks, in keys that only its own tasks understand.
+	JavaTasks bool
+
 	ConfigRevision, TasksRevision Revision
 	Restarts                      Restarts
 	Fencing                       Fencing

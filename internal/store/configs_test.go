@@ -37,7 +37,7 @@ func TestReadsConfigsAsJavaWritesThem(t *testing.T) {
 	task := props{"task.class": "org.apache.kafka.connect.file.FileStreamSinkTask", "topics": "t"}
 	want := Connector{
 		Name: "my-sink", Config: props{"connector.class": "FileStreamSink", "topics": "t", "name": "my-sink"},
-		Target: Paused, Tasks: []props{task, task},
+		Target: Paused, Tasks: []props{task, task}, JavaTasks: true,
 		ConfigRevision: 3, TasksRevision: 6, Restarts: Restarts{Connector: 8, FailedTasks: 8}, Fencing: Fencing{Tasks: 2, Revision: 7},
 	}
 	if got, _ := s.Configs.Connector("my-sink"); !reflect.DeepEqual(got, want) {
@@ -72,10 +72,10 @@ func TestWritesConfigsAsJavaDoes(t *testing.T) {
 		`connector-a-1 => {"properties":{"name":"a-1","q":"<\"é\">"}}`,
 		`task-a-1-0 => {"properties":{"n":"0"}}`,
 		`task-a-1-1 => {"properties":{"n":"1"}}`,
-		`commit-a-1 => {"tasks":2}`,
+		`commit-a-1 => {"tasks":2,"writer":"connectd"}`,
 		`target-state-a-1 => {"state":"STARTED","state.v2":"STARTED"}`,
 		`restart-connector-a-1 => {"include-tasks":true,"only-failed":false}`,
-		`commit-a-1 => {"tasks":0}`,
+		`commit-a-1 => {"tasks":0,"writer":"connectd"}`,
 		`target-state-a-1 => {"state":"PAUSED","state.v2":"STOPPED"}`,
 		`connector-a-1 =>`,
 		`target-state-a-1 =>`,

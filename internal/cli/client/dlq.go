@@ -69,7 +69,7 @@ func (l Letters) Start(ctx context.Context, action string, r dlq.Request) (j dlq
 	return j, err
 }
 
-// Jobs returns every job, the newest first.
+// Jobs returns the jobs that are kept, the newest first.
 func (l Letters) Jobs(ctx context.Context) ([]dlq.Job, error) {
 	var list struct{ Jobs []dlq.Job }
 	_, err := l.client.call(ctx, http.MethodGet, l.path+"/jobs", nil, &list)

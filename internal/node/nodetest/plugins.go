@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net"
 	"slices"
@@ -55,12 +56,15 @@ func (p *Plugins) all() []connect.Plugin {
 type sinkConfig struct {
 	Password connect.Secret `key:"password" doc:"Anything but wrong passes the check."`
 	Label    string         `key:"label" doc:"Any text."`
-	Mode     string         `key:"mode" default:"keep" oneof:"keep,panic" doc:"With panic, splitting into tasks panics."`
+	Mode     string         `key:"mode" default:"keep" oneof:"keep,panic,vary,echo,refuse" doc:"With panic, splitting into tasks panics, and with vary it never gives the same twice. With echo, the check and each open fail and quote the password. With refuse, every record is rejected."`
 	Fragile  []string       `key:"fragile" doc:"Tasks that fail to open while the plugins are broken."`
 	Address  string         `key:"address" doc:"A server that each write waits on, whatever its deadline."`
 }
 
 func (c sinkConfig) Check(context.Context) []connect.Problem {
+	if c.Mode == "echo" {
+		return []connect.Problem{{Key: "password", Message: c.echo().Error()}}
+	}
 	if c.Password == "wrong" {
 		return []connect.Problem{{Key: "password", Message: "was refused"}}
 	}
@@ -71,12 +75,18 @@ func (c sinkConfig) Split(tasks int) []map[string]string {
 	if c.Mode == "panic" {
 		panic(string(c.Password))
 	}
-	return make([]map[string]string, tasks)
+	shares := make([]map[string]string, tasks)
+	for i := 0; i < tasks && c.Mode == "vary"; i++ {
+		shares[i] = map[string]string{"label": rand.Text()}
+	}
+	return shares
 }
+
+func (c sinkConfig) echo() error { return errors.New("the server does not know " + string(c.Password)) }
 
 type sink struct {
 	*Plugins
-	connector, address string
+	connector, address, mode string
 }
 
 func (p *Plugins) openSink(_ context.Context, c sinkConfig, t connect.Task) (connect.Sink, error) {
@@ -84,12 +94,18 @@ func (p *Plugins) openSink(_ context.Context, c sinkConfig, t connect.Task) (con
 	if p.Broken.Load() && slices.Contains(c.Fragile, connect.Int64(int64(t.ID)).String()) {
 		return nil, errors.New("out of order")
 	}
-	return sink{p, t.Connector, c.Address}, nil
+	if c.Mode == "echo" {
+		return nil, c.echo()
+	}
+	return sink{p, t.Connector, c.Address, c.Mode}, nil
 }
 
 func (s sink) Write(_ context.Context, batch *connect.Batch) error {
 	if s.address != "" {
 		return s.hang()
+	}
+	if s.mode == "refuse" {
+		return batch.Each(func(*connect.Record) error { return connect.BadRecordf("refused") })
 	}
 	s.note(s.connector, func(seen *Seen) {
 		for _, r := range batch.Records {
