@@ -7,7 +7,6 @@ package kafka
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,11 +35,9 @@ type config struct {
 	HeaderConverter string `key:"output.header.converter" doc:"The converter of the headers that are written, likewise."`
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 func (c config) Validate() []connect.Problem {
 	var problems []connect.Problem
-	if !topicName.MatchString(strings.ReplaceAll(c.Topic, topicPlaceholder, "t")) {
+	if !kafka.IsTopicName(strings.ReplaceAll(c.Topic, topicPlaceholder, "t")) {
 		problems = append(problems, connect.Problem{
 			Key: "kafka.topic", Message: "must have only letters, digits, dots, underscores, hyphens and " + topicPlaceholder,
 		})

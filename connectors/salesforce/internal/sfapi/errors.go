@@ -138,11 +138,11 @@ func parseRefusal(body []byte) *APIError {
 	return &APIError{Code: oauth.Error, Text: oauth.Description}
 }
 
-var codePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,119}$`)
+var codePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 
 // asCode returns text if it can be an error code, which makes it fit for a log.
 func asCode(text string) string {
-	if codePattern.MatchString(text) {
+	if len(text) <= 120 && codePattern.MatchString(text) {
 		return text
 	}
 	return ""

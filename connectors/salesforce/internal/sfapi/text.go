@@ -14,14 +14,14 @@ const (
 )
 
 var (
-	namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,254}$`)
+	namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
 	idPattern   = regexp.MustCompile(`^[A-Za-z0-9]{15}([A-Za-z0-5]{3})?$`)
 	soqlEscaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "\b", `\b`, "\f", `\f`)
 )
 
 // IsName reports whether text can be the API name of an object or a field, and
 // so may stand unquoted in SOQL and URLs.
-func IsName(text string) bool { return namePattern.MatchString(text) }
+func IsName(text string) bool { return len(text) <= 255 && namePattern.MatchString(text) }
 
 func checkNames(names ...string) error {
 	for _, name := range names {

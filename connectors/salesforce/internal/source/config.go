@@ -58,7 +58,7 @@ func (i *instant) UnmarshalText(text []byte) error {
 	return errors.New("must be a date such as 2024-01-31, or a time such as 2024-01-31T09:30:00Z")
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{0,249}$`)
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
 
 // Validate checks the names of objects, events and topics.
 func (c Config) Validate() []connect.Problem {
@@ -92,7 +92,7 @@ func (c Config) Validate() []connect.Problem {
 		refuse("sf.sobjects", "lists %d objects; list at most %d, or raise sf.sobjects.max", len(c.Objects), c.MaxObjects)
 	}
 	for _, topic := range [][2]string{{"sf.topic.prefix", c.TopicPrefix}, {"sf.heartbeat.topic", c.HeartbeatTopic}} {
-		if !topicName.MatchString(topic[1]) {
+		if len(topic[1]) > 249 || !topicName.MatchString(topic[1]) {
 			refuse(topic[0], "must be at most 249 letters, digits, dots, underscores and hyphens")
 		}
 	}
