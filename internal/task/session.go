@@ -26,8 +26,6 @@ type input interface {
 	// committed says that the place which was sent is now durable.
 	committed()
 
-	progress() (positions []Progress, lag *int64)
-
 	// close is called once the reader has ended.
 	close() *connect.TaskError
 }

@@ -18,7 +18,6 @@ type JobState string
 const (
 	JobOpen           JobState = "Open"
 	JobUploadComplete JobState = "UploadComplete"
-	JobInProgress     JobState = "InProgress"
 	JobComplete       JobState = "JobComplete"
 	JobFailed         JobState = "Failed"
 	JobAborted        JobState = "Aborted"
@@ -31,7 +30,6 @@ type Job struct {
 	CreatedDate  string // by the org's clock; see [ParseDateTime]
 	ErrorMessage string
 	Processed    int64 `json:"numberRecordsProcessed"`
-	Failed       int64 `json:"numberRecordsFailed"`
 
 	kind string // "query" or "ingest"
 }

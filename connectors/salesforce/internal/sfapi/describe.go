@@ -23,14 +23,9 @@ type Field struct {
 	Name              string
 	Type              string // such as "string", "reference" or "datetime"
 	Length            int
-	Precision, Scale  int
-	Nillable          bool
 	Createable        bool
 	Updateable        bool
-	DefaultedOnCreate bool
-	Calculated        bool
 	Filterable        bool
-	Sortable          bool
 	ExternalID        bool
 	IDLookup          bool
 	Unique            bool

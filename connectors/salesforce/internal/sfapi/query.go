@@ -66,10 +66,7 @@ func (c *Client) queryPage(ctx context.Context, path string, private bool) (Quer
 	return QueryPage{Records: records.Items(), Next: next.Text()}, nil
 }
 
-// MaxRetrieve is the most ids in one [Client.Retrieve].
-const MaxRetrieve = 2000
-
-// Retrieve reads records in one call. They are in the order of ids, and null where there is none.
+// Retrieve reads up to 2,000 records in one call. They are in the order of ids, and null where there is none.
 func (c *Client) Retrieve(ctx context.Context, object string, ids, fields []string) ([]connect.Value, error) {
 	if err := checkNames(object); err != nil {
 		return nil, err
