@@ -35,7 +35,7 @@ func fixedString(size int) encoder {
 	return func(dst []byte, v connect.Value) ([]byte, *misfit) {
 		text, why := textOf(v)
 		if len(text) > size {
-			return nil, &misfit{codeTooLong, "the value is over the column's " + strconv.Itoa(size) + " bytes"}
+			return nil, &misfit{codeTooLong, "the value is over the column's size of " + strconv.Itoa(size)}
 		}
 		return append(append(dst, text...), make([]byte, size-len(text))...), why
 	}

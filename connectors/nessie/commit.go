@@ -135,7 +135,7 @@ func (s *sink) stage(ctx context.Context, t *target) (*staged, error) {
 		stowed += file.Count()
 	}
 	if stowed != int64(len(t.indexes)) {
-		return nil, files.outcome(fmt.Errorf("they hold %d of %d rows", stowed, len(t.indexes)))
+		return nil, files.outcome(fmt.Errorf("their row count is %d, not %d", stowed, len(t.indexes)))
 	}
 	return a, files.outcome(nil)
 }

@@ -108,7 +108,7 @@ func fixedOf(size int) func(connect.Value) ([]byte, *misfit) {
 	return func(v connect.Value) ([]byte, *misfit) {
 		data, why := bytesOf(v)
 		if why == nil && len(data) != size {
-			why = wrongType(v, fmt.Sprintf("%d bytes long", size))
+			why = wrongType(v, fmt.Sprintf("of length %d", size))
 		}
 		return data, why
 	}

@@ -67,7 +67,7 @@ func (f *ingestFlight) readResults(ctx context.Context, client *sfapi.Client) (*
 		}
 	}
 	if processed := r.listed[sfapi.Successes] + r.listed[sfapi.Failures]; r.total() < len(r.rows) && int64(processed) < f.job.Processed {
-		return nil, connect.Transient(fmt.Errorf("the Bulk job %s processed %d rows, and its results list only %d", f.job.ID, f.job.Processed, processed))
+		return nil, connect.Transient(fmt.Errorf("the Bulk job %s has a row count of %d, and its results list only %d", f.job.ID, f.job.Processed, processed))
 	}
 	return r, nil
 }
@@ -136,8 +136,8 @@ func (f *ingestFlight) settle(r *ingestResults, batch *connect.Batch) error {
 		return fmt.Errorf("%s: %w", target, f.job.Err())
 	}
 	if strays > 0 && !restSucceeded {
-		return fmt.Errorf("%s: %d results of Bulk job %s match no row that was sent, so no record is blamed for them; "+
-			"see the job in Setup, and use an external id or sf.write.mode=rest", target, strays, f.job.ID)
+		return fmt.Errorf("%s: results of Bulk job %s match no row that was sent (%d in all), so no record is blamed for them; "+
+			"see the job in Setup, and use an external id or sf.write.mode=rest", target, f.job.ID, strays)
 	}
 	return outcome.err(fmt.Sprintf("%s in Bulk job %s", target, f.job.ID))
 }

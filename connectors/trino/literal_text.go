@@ -29,7 +29,7 @@ func text(typ string, limit int) speller {
 		case !utf8.ValidString(content):
 			return "", misfitUTF8
 		case limit > 0 && utf8.RuneCountInString(content) > limit:
-			return "", &misfit{codeBadCast, fmt.Sprintf("the text is over the column's %d characters", limit)}
+			return "", &misfit{codeBadCast, fmt.Sprintf("the text is over the column's length of %d", limit)}
 		case typ == "char":
 			return cast(quoteText(content), fmt.Sprintf("char(%d)", limit)), nil
 		}

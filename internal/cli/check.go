@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -187,7 +188,9 @@ func (v verdict) printFindings(out term.Printer) {
 		if p.Key == "" {
 			text = p.Message
 		}
-		out.Line("  %s    %s", label, text)
+		first, rest, _ := strings.Cut(text, "\n")
+		out.Line("  %s    %s", label, first)
+		out.Block("             ", rest)
 	}
 	if v.Valid && v.Guarantee != "" {
 		out.Line("  guarantee  %s", v.Guarantee)

@@ -2,8 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/cli/client"
+	"github.com/connectd-io/connectd/internal/cli/term"
+	"github.com/connectd-io/connectd/internal/dlq"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -39,4 +44,20 @@ func TestCheckUsesTheWorkerFile(t *testing.T) {
 	run(t, "check", "--worker", "w.properties", "a.properties").expect(t, 0, "guarantee  exactly once")
 	t.Setenv("CONNECT_OFFSET_FLUSH_INTERVAL_MS", "soon")
 	run(t, "check", "--worker", "w.properties", "a.properties").expect(t, 1, "offset.flush.interval.ms: must be a whole number")
+}
+
+func TestVerdictLayout(t *testing.T) {
+	var out strings.Builder
+	newVerdict("a.json", "", client.Report{
+		Problems: []connect.Problem{{Key: "k", Message: "failed:\n\tcause"}},
+		Sample:   &dlq.Sampled{Records: 1, Written: 1},
+	}).print(term.New(&out))
+	const want = `a.json: not valid
+  error      k: failed:
+               cause
+  sample     1 record: 1 would be written, 0 filtered, 0 would fail
+`
+	if got := out.String(); got != want {
+		t.Errorf("verdict:\n%s\nwant:\n%s", got, want)
+	}
 }

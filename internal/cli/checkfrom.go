@@ -61,7 +61,7 @@ func (f checkFlags) printTakeover(out term.Printer, verdicts []verdict, configs 
 			out.Line("  class      %s", configs[v.Name]["connector.class"])
 			v.printFindings(out)
 		}
-		out.Line("%d of %d connectors run as they are.", len(verdicts)-blocked, len(verdicts))
+		out.Line("%d of %s can run unchanged.", len(verdicts)-blocked, plural(len(verdicts), "connector"))
 		if f.worker == "" {
 			out.Line("The API does not show the workers' own settings, such as converters; add --worker FILE to check with them.")
 		}

@@ -28,7 +28,7 @@ func TestCheckFromSaysWhatBlocksEachConnector(t *testing.T) {
 
 	checked := run(t, "check", "--from", url, "--worker", "w.properties")
 	checked.expect(t, 1, "plain: runs as it is", "masked: blocked", "transforms.x.type: names no plugin",
-		"class      io.confluent.connect.s3.S3SinkConnector", "1 of 3 connectors run as they are", "2 of 3 blocked")
+		"class      io.confluent.connect.s3.S3SinkConnector", "1 of 3 connectors can run unchanged", "2 of 3 blocked")
 	if text := checked.stdout.String() + checked.stderr.String(); strings.Contains(text, "canary") || strings.Contains(text, "\x1b") {
 		t.Errorf("the output holds a secret or an escape:\n%q", text)
 	}

@@ -40,7 +40,7 @@ func printSample(out term.Printer, s *dlq.Sampled) {
 		out.Line("  sample     the topics have no records")
 		return
 	}
-	out.Line("  sample     %d records: %d would be written, %d filtered, %d would fail", s.Records, s.Written, s.Filtered, s.Failed)
+	out.Line("  sample     %s: %d would be written, %d filtered, %d would fail", plural(s.Records, "record"), s.Written, s.Filtered, s.Failed)
 	printReasons(out, "    ", term.Red, s.Failures)
 	if s.Unchecked != "" {
 		out.Line("    not checked: %s", s.Unchecked)

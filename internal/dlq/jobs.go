@@ -47,12 +47,19 @@ func (r Request) selection(match filter) string {
 		parts = append(parts, "since "+instant(match.Since).Format(time.RFC3339))
 	}
 	if len(r.IDs) > 0 {
-		parts = append(parts, "letters "+clip(strings.Join(r.IDs, ", "), 100))
+		parts = append(parts, noun("letter", len(r.IDs))+" "+clip(strings.Join(r.IDs, ", "), 100))
 	}
 	if len(r.Edits) > 0 {
-		parts = append(parts, fmt.Sprintf("%d lines of an export", len(r.Edits)))
+		parts = append(parts, fmt.Sprintf("%d %s of an export", len(r.Edits), noun("line", len(r.Edits))))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "all")
+}
+
+func noun(singular string, count int) string {
+	if count == 1 {
+		return singular
+	}
+	return singular + "s"
 }
 
 // start stores a job. The journal's order decides between two that start at once.
@@ -263,15 +270,14 @@ func (s *Service) CancelLeftover(ctx context.Context, connector string) error {
 // A duty is a running job as it stood at one moment.
 type duty struct {
 	*order
-	id      string
-	shares  []progress
-	updated time.Time
+	id     string
+	shares []progress
 }
 
 func (s *Service) duty(connector string) (d duty, running bool) {
 	s.journal.read(connector, func(l *ledger) {
 		if j := l.running(); j != nil {
-			d, running = duty{j.order, j.ID, slices.Clone(j.shares), j.Updated}, true
+			d, running = duty{j.order, j.ID, slices.Clone(j.shares)}, true
 		}
 	})
 	return d, running

@@ -98,7 +98,7 @@ export class Fields {
     return h('div.card', h('div.field',
       h('label', { for: 'new-key' }, 'Add a key'),
       h('div',
-        h('div.inline', h('input', { id: 'new-key', list: 'other-keys', autocomplete: 'off', placeholder: `Search ${others.length} more keys`, onkeydown }), button('Add', add)),
+        h('div.inline', h('input', { id: 'new-key', list: 'other-keys', autocomplete: 'off', placeholder: `Search ${plural(others.length, 'more key')}`, onkeydown }), button('Add', add)),
         h('datalist', { id: 'other-keys' }, others.map(({ name, documentation }) => h('option', { key: name, value: name }, documentation))),
         h('div.about', h('p.muted', 'To remove a key, empty its field.')))));
   }

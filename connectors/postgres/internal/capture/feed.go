@@ -165,7 +165,7 @@ func (f *feed) unwrap(data []byte) ([]byte, pglogrepl.LSN, error) {
 			return nil, keepalive.ServerWALEnd, nil
 		}
 	}
-	return nil, 0, fmt.Errorf("stream: the server sent %d bytes that are no message of the replication protocol", len(data))
+	return nil, 0, fmt.Errorf("stream: the server sent data of length %d that is no message of the replication protocol", len(data))
 }
 
 // close waits for the server to hang up, by when it has our last report and has freed the slot.

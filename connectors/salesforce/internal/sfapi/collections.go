@@ -87,7 +87,7 @@ func (c *Client) Save(ctx context.Context, t Target, rows []Row) ([][]Fault, err
 		return nil, err
 	}
 	if len(results) != len(rows) {
-		return nil, fatalf("%s: Salesforce gave %d results for %d records", t, len(results), len(rows))
+		return nil, fatalf("%s: Salesforce gave a result count of %d, not %d", t, len(results), len(rows))
 	}
 	faults := make([][]Fault, len(rows))
 	for i, result := range results {

@@ -87,7 +87,7 @@ func (c *Client) Publish(ctx context.Context, topic string, events []Event) ([][
 	}
 	results, ok := reply.repeated(1)
 	if !ok || len(results) != len(events) {
-		return nil, fatalf("%s: Salesforce gave %d results for %d events", what, len(results), len(events))
+		return nil, fatalf("%s: Salesforce gave a result count of %d, not %d", what, len(results), len(events))
 	}
 	faults := make([][]Fault, len(events))
 	for position, result := range results {

@@ -28,7 +28,7 @@ func (r *objectReader) addChanges(ctx context.Context, events []sfapi.Event) err
 	for _, raw := range events {
 		e, err := r.readChange(ctx, raw)
 		if err == nil && e.isGap() && !e.isOverflow() && !e.namesNoRows() {
-			err = r.gap(fmt.Sprintf("%s came without the fields of its %d records", e.changeType, len(e.ids)))
+			err = r.gap(fmt.Sprintf("%s came without its records' fields (ids: %d)", e.changeType, len(e.ids)))
 		}
 		if err == nil && !e.isOverflow() && !e.namesNoRows() {
 			for i, id := range e.ids {
