@@ -78,10 +78,12 @@ func TestNoSecretIsShownAndAFetchedConfigStillLogsIn(t *testing.T) {
 			t.Parallel()
 			f, _, address, secrets := guardedFlow(t)
 			writeSecrets(t, secrets, "password="+rolePassword)
+			withParameter := *address
+			withParameter.RawQuery = strings.TrimPrefix(address.RawQuery+"&password="+rolePassword, "&")
 			f.with(map[string]map[string]string{
 				"key":       {"connection.password": rolePassword},
 				"url":       {"connection.url": strings.Replace(address.String(), "@", ":"+rolePassword+"@", 1)},
-				"parameter": {"connection.url": address.String() + "&password=" + rolePassword},
+				"parameter": {"connection.url": withParameter.String()},
 				"file":      {"connection.password": "${file:" + secrets + ":password}"},
 			}[place])
 			w := startWorker(t, f.workerProps)
