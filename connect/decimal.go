@@ -52,7 +52,7 @@ func boundedDecimal(number string) (Value, error) {
 }
 
 func cutExponent(number string) (mantissa string, exponent int, err error) {
-	i := strings.IndexAny(number, "eE")
+	i := max(strings.IndexByte(number, 'e'), strings.IndexByte(number, 'E'))
 	if i < 0 {
 		return number, 0, nil
 	}
@@ -68,6 +68,10 @@ func (v Value) Decimal() (unscaled *big.Int, scale int) {
 	}
 	mantissa, exponent, _ := cutExponent(v.Text()) // both constructors vouch for the syntax
 	whole, fraction, _ := strings.Cut(mantissa, ".")
-	unscaled.SetString(whole+fraction, 10)
+	if n, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil {
+		unscaled.SetInt64(n) // several times as fast
+	} else {
+		unscaled.SetString(whole+fraction, 10)
+	}
 	return unscaled, len(fraction) - exponent
 }

@@ -145,7 +145,7 @@ func (p *jsonParser) scalar() (Value, error) {
 		unquoted, err := jsontext.AppendUnquote(nil, raw)
 		return String(string(unquoted)), err
 	}
-	if !strings.ContainsAny(text, ".eE") {
+	if strings.IndexByte(text, '.') < 0 { // a failure to parse is slow
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return Int64(n), nil
 		}

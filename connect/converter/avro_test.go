@@ -48,7 +48,7 @@ var avroFlaws = []sample{
 	{"deep", avroList, strings.Repeat("\x02", 100_000), "nested over 256"},
 	{"endless record", `{"type":"record","name":"R","fields":[{"name":"r","type":"R"}]}`, "", "nested over 256"},
 	{"doubling records", doubling(60), "", "more values"},
-	{"trailing bytes", `"int"`, "\x02" + canary, "6 bytes follow"},
+	{"trailing bytes", `"int"`, "\x02" + canary, "more follows the value, at byte 1"},
 	{"wide int", `"int"`, zigzag(1 << 31), "does not fit int32"},
 	{"endless number", `"long"`, strings.Repeat("\xff", 11), "too long"},
 	{"boolean", `"boolean"`, "\x02", "neither 0 nor 1"},

@@ -1,8 +1,6 @@
 package converter
 
 import (
-	"slices"
-
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/converter/internal/datum"
 )
@@ -40,6 +38,9 @@ func (r *jsonReader) fields(s *connect.Schema, given []connect.Field) (connect.V
 		fields = inSchemaOrder(s, given)
 	}
 	for i, f := range s.Fields {
+		if t := fields[i].Value.Type(); t == f.Schema.Type && t != connect.TypeArray && t != connect.TypeStruct {
+			continue
+		}
 		var m *datum.Mismatch
 		if fields[i].Value, m = r.value(f.Schema, fields[i].Value); m != nil {
 			return connect.Value{}, m.In(f.Name)
@@ -50,7 +51,15 @@ func (r *jsonReader) fields(s *connect.Schema, given []connect.Field) (connect.V
 
 // followSchema reports whether fields are those of s, in its order.
 func followSchema(s *connect.Schema, fields []connect.Field) bool {
-	return slices.EqualFunc(fields, s.Fields, func(a connect.Field, b connect.SchemaField) bool { return a.Name == b.Name })
+	if len(fields) != len(s.Fields) {
+		return false
+	}
+	for i := range fields {
+		if fields[i].Name != s.Fields[i].Name {
+			return false
+		}
+	}
+	return true
 }
 
 // inSchemaOrder returns the fields that s names, with null for an absent one.

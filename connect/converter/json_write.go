@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/connect/converter/internal/datum"
@@ -17,9 +18,20 @@ type jsonWriter struct {
 	out             []byte
 }
 
+// raw is how the common values reach out. Any other form of assignment stores
+// the pointer too, which is slow while the garbage collector runs.
 func (w *jsonWriter) raw(text string) { w.out = append(w.out, text...) }
-func (w *jsonWriter) comma(i int)     { w.out = appendComma(w.out, i) }
-func (w *jsonWriter) int(n int64)     { w.out = strconv.AppendInt(w.out, n, 10) }
+
+func (w *jsonWriter) comma(i int) {
+	if i > 0 {
+		w.raw(",")
+	}
+}
+
+func (w *jsonWriter) int(n int64) {
+	var digits [20]byte
+	w.raw(string(strconv.AppendInt(digits[:0], n, 10)))
+}
 
 func (w *jsonWriter) bytes(data []byte) {
 	w.out = append(base64.StdEncoding.AppendEncode(append(w.out, '"'), data), '"')
@@ -27,13 +39,21 @@ func (w *jsonWriter) bytes(data []byte) {
 
 // value writes v as described by s, which may be nil.
 func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *datum.Mismatch {
-	if s != nil {
+	if s != nil && s.Type != v.Type() {
 		var m *datum.Mismatch
 		if v, m = w.conform(s, v); m != nil {
 			return m
 		}
 	}
 	switch t := v.Type(); {
+	case t == connect.TypeString:
+		return w.string(v.Text())
+	case t.IsInt():
+		w.int(v.Int())
+		return nil
+	case t == connect.TypeNull:
+		w.raw("null")
+		return nil
 	case t != connect.TypeArray && t != connect.TypeMap && t != connect.TypeStruct:
 		return w.scalar(s, v)
 	case depth > datum.MaxDepth:
@@ -46,11 +66,12 @@ func (w *jsonWriter) value(s *connect.Schema, v connect.Value, depth int) *datum
 	return w.fields(s, v.Fields(), depth)
 }
 
+// conform is for a value of another type than its schema's.
 func (w *jsonWriter) conform(s *connect.Schema, v connect.Value) (connect.Value, *datum.Mismatch) {
 	switch t := v.Type(); {
 	case t == connect.TypeNull:
 		return datum.ForNull(s, w.useDefaults)
-	case t == s.Type, t == connect.TypeFloat32 && s.Type == connect.TypeFloat64:
+	case t == connect.TypeFloat32 && s.Type == connect.TypeFloat64:
 		return v, nil
 	case t.IsInt() && s.Type.IsInt():
 		if _, fits := datum.IntOfType(s.Type, v.Int()); !fits {
@@ -63,8 +84,6 @@ func (w *jsonWriter) conform(s *connect.Schema, v connect.Value) (connect.Value,
 
 func (w *jsonWriter) scalar(s *connect.Schema, v connect.Value) *datum.Mismatch {
 	switch t := v.Type(); {
-	case t == connect.TypeString:
-		return w.string(v.Text())
 	case t == connect.TypeBytes:
 		w.bytes(v.Bytes())
 	case s != nil && t == connect.TypeDecimal && w.numericDecimals:
@@ -141,7 +160,8 @@ func (w *jsonWriter) fields(s *connect.Schema, fields []connect.Field, depth int
 		fields = inSchemaOrder(s, fields)
 	}
 	w.raw("{")
-	for i, f := range fields {
+	for i := range fields {
+		f := &fields[i]
 		w.comma(i)
 		if m := w.string(f.Name); m != nil {
 			return m
@@ -159,7 +179,23 @@ func (w *jsonWriter) fields(s *connect.Schema, fields []connect.Field, depth int
 	return nil
 }
 
+// unescaped holds the ASCII characters that stand for themselves in a string.
+var unescaped = func() (plain [256]bool) {
+	for b := ' '; b < utf8.RuneSelf; b++ {
+		plain[b] = b != '"' && b != '\\'
+	}
+	return plain
+}()
+
 func (w *jsonWriter) string(text string) (m *datum.Mismatch) {
-	w.out, m = datum.AppendJSONString(w.out, text)
-	return m
+	for i := range len(text) {
+		if !unescaped[text[i]] {
+			w.out, m = datum.AppendJSONString(w.out, text)
+			return m
+		}
+	}
+	w.raw(`"`)
+	w.raw(text)
+	w.raw(`"`)
+	return nil
 }

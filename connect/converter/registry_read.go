@@ -40,7 +40,7 @@ func (c *registryConverter) Decode(ctx context.Context, topic string, data []byt
 	case len(data) > 0 && data[0] != 0:
 		return connect.Value{}, connect.BadRecordf("Unknown magic byte: the %s does not start with 0; %s", c.Part, notFramed)
 	case len(data) < prefixSize:
-		return connect.Value{}, connect.BadRecordf("the %s has %d bytes, too few for a magic byte and a schema id; %s", c.Part, len(data), notFramed)
+		return connect.Value{}, connect.BadRecordf("the %s is too short for a magic byte and a schema id; %s", c.Part, notFramed)
 	}
 	id, d := int(int32(binary.BigEndian.Uint32(data[1:]))), c.doubts.Get(topic)
 	if d == nil {

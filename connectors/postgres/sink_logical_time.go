@@ -126,7 +126,10 @@ func iso(suffix string) func(connect.Value, *dataType) connect.Value {
 			return v
 		}
 		text := strings.TrimSuffix(v.Text(), suffix)
-		parts := signedYear.FindStringSubmatch(text)
+		var parts []string
+		if strings.HasPrefix(text, "+") || strings.HasPrefix(text, "-") { // the pattern is slow even to fail
+			parts = signedYear.FindStringSubmatch(text)
+		}
 		if parts == nil {
 			return connect.String(text)
 		}

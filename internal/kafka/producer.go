@@ -92,7 +92,7 @@ func (p *Producer) Send(ctx context.Context, records []Outgoing, stop bool) erro
 	if err := errors.Join(p.Aborted(), p.connect()); err != nil {
 		return err
 	}
-	var todo []*Outgoing
+	todo := make([]*Outgoing, 0, len(records))
 	for i := range records {
 		o := &records[i]
 		if err := p.screen(ctx, o); err != nil {
@@ -181,9 +181,10 @@ func (p *Producer) flush(ctx context.Context, records []*Outgoing) (results []er
 	copies := make([]kgo.Record, len(records)) // the client writes to them
 	var pending sync.WaitGroup
 	pending.Add(len(records))
+	lasting := context.WithoutCancel(ctx)
 	for i, o := range records {
 		copies[i] = o.Record
-		p.client.Produce(context.WithoutCancel(ctx), &copies[i], func(_ *kgo.Record, err error) {
+		p.client.Produce(lasting, &copies[i], func(_ *kgo.Record, err error) {
 			results[i] = err
 			pending.Done()
 		})

@@ -21,7 +21,7 @@ func (c *Codec) Decode(payload []byte) (connect.Value, *datum.Mismatch) {
 	case m != nil:
 		return connect.Value{}, m
 	case len(r.rest) > 0:
-		return connect.Value{}, datum.Mismatchf("%d bytes follow the value", len(r.rest))
+		return connect.Value{}, datum.Mismatchf("more follows the value, at byte %d", len(payload)-len(r.rest))
 	case v.IsNull():
 		return v, nil
 	}
