@@ -32,14 +32,20 @@ func TestCheckBlamesARefusedLoginOnItsKey(t *testing.T) {
 		{"a URL and no right to connect", byURL(nil, name) + "connection.password=secret connection.user=" + role, "connection.user", "42501"},
 		{"a URL of no database", byURL(url.UserPassword(role, "secret"), "absent"), "connection.url", "3D000"},
 	} {
-		for _, mode := range []string{"", "bulk"} {
+		for _, mode := range []string{"", "bulk", "sink"} {
+			if mode == "sink" && !strings.HasPrefix(tt.settings, "connection.url") {
+				continue
+			}
 			t.Run(tt.name+" "+mode, func(t *testing.T) {
-				config := map[string]string{"topic.prefix": "db", "mode": mode}
+				plugin, config := Source(), map[string]string{"topic.prefix": "db", "mode": mode}
+				if mode == "sink" {
+					plugin, config = Sink(), map[string]string{"topics": "t"}
+				}
 				for setting := range strings.FieldsSeq(tt.settings) {
 					key, value, _ := strings.Cut(setting, "=")
 					config[key] = value
 				}
-				problems := Source().Check(t.Context(), config)
+				problems := plugin.Check(t.Context(), config)
 				if len(problems) != 1 {
 					t.Fatalf("problems = %q, want one", problems)
 				}

@@ -15,11 +15,11 @@ import (
 // Check logs in, and tries each table that the config alone can name.
 func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	conn, err := c.Dial(ctx)
-	if err == nil {
-		defer pgsql.HangUp(conn)
-		err = checkWritable(ctx, conn)
-	}
 	if err != nil {
+		return []connect.Problem{c.Blame(err)}
+	}
+	defer pgsql.HangUp(conn)
+	if err := checkWritable(ctx, conn); err != nil {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	c = c.resolved()
