@@ -34,6 +34,7 @@ type chunk struct {
 	records []connect.Record
 	items   []item
 	bytes   int
+	latest  bool               // Kafka held no more when it was read
 	settled int                // the records before it are part of the epoch
 	end     *connect.TaskError // ends the session once all the records are settled
 }

@@ -140,7 +140,9 @@ func (s *session) loop() *connect.TaskError {
 		var fault *connect.TaskError
 		select {
 		case c := <-next:
-			fault = s.take(c)
+			if c != nil {
+				fault = s.take(c)
+			}
 		case <-retryAt:
 			fault = s.advance()
 		case <-s.epoch.due:
@@ -160,9 +162,17 @@ func (s *session) loop() *connect.TaskError {
 	return nil
 }
 
-// readAhead is the reader. It stays one chunk ahead, which bounds memory.
+// readAhead is the reader. It stays one chunk ahead, which bounds memory. With
+// no backlog it waits for the writer, by handing it nil: a chunk read sooner
+// would only make the records that come meanwhile wait one write longer.
 func (s *session) readAhead(read chan<- *chunk) {
-	for last := false; !last; {
+	hand := func(c *chunk) {
+		select {
+		case read <- c:
+		case <-s.active.Done():
+		}
+	}
+	for last := false; !last && s.active.Err() == nil; {
 		var c *chunk
 		if err := guard(func() error { c = s.pipeline.process(s.active, s.input.read(s.active)); return nil }); err != nil {
 			c = &chunk{end: s.blame(connect.StagePoll, nil, err)}
@@ -171,10 +181,9 @@ func (s *session) readAhead(read chan<- *chunk) {
 			return
 		}
 		last = c.end != nil
-		select {
-		case read <- c:
-		case <-s.active.Done():
-			return
+		caughtUp := c.latest
+		if hand(c); caughtUp {
+			hand(nil)
 		}
 	}
 }

@@ -151,6 +151,7 @@ func (in *topics) fill(ctx context.Context, c *chunk) (err error) {
 	for backlog && len(c.items) < in.plan.BatchRecords && c.bytes < fillBytes && c.end == nil && err == nil {
 		backlog, err = in.poll(ctx, c)
 	}
+	c.latest = !backlog
 	if retry.IsTransient(err) {
 		return nil // if it lasts, the next read tells of it
 	}
