@@ -20,7 +20,7 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 	var queue []row // to be applied one by one, before the next bulk statement
 	for _, stretch := range w.stretches(rows) {
 		t := stretch[0].shape.target
-		if len(stretch) < minBulkRows || t.ordered || w.inOrder[t.Name] || t.Referenced && slices.ContainsFunc(stretch, isDelete) {
+		if !w.paysInBulk(stretch, rows) || t.ordered || w.inOrder[t.Name] || t.Referenced && slices.ContainsFunc(stretch, isDelete) {
 			queue = append(queue, stretch...)
 			continue
 		}
@@ -29,7 +29,7 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 			return w.bulkFailed(t, err)
 		}
 		for _, group := range bulkGroups(stretch, identities, w.waves) {
-			if len(group) < minBulkRows || !group[0].shape.suitsBulk() {
+			if !w.paysInBulk(group, rows) || !group[0].shape.suitsBulk() {
 				queue = append(queue, group...)
 				continue
 			}
@@ -43,6 +43,12 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 		}
 	}
 	return w.applyInOrder(ctx, queue)
+}
+
+// paysInBulk reports whether some of all the rows deserve a statement of their
+// own. A few do if that spares the server compiling a block for them.
+func (w *write) paysInBulk(some, all []row) bool {
+	return len(some) >= minBulkRows || len(some) == len(all) && !w.screened[some[0].shape.Name]
 }
 
 // applyGroup returns the rows that it leaves to be applied one by one.
