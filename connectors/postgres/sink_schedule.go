@@ -16,8 +16,8 @@ import (
 const minBulkRows = 16
 
 // apply writes rows in bulk wherever that provably equals writing them in order.
-func (w *write) apply(ctx context.Context, rows []row) error {
-	var queue []row // to be applied one by one, before the next bulk statement
+// It returns the queue: rows to be applied one by one, before anything else.
+func (w *write) apply(ctx context.Context, rows []row) (queue []row, _ error) {
 	for _, stretch := range w.stretches(rows) {
 		t := stretch[0].shape.target
 		if !w.paysInBulk(stretch, rows) || t.ordered || w.inOrder[t.Name] || t.Referenced && slices.ContainsFunc(stretch, isDelete) {
@@ -26,7 +26,7 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 		}
 		identities, err := w.identify(ctx, t, stretch)
 		if err != nil {
-			return w.bulkFailed(t, err)
+			return nil, w.bulkFailed(t, err)
 		}
 		for _, group := range bulkGroups(stretch, identities, w.waves) {
 			if !w.paysInBulk(group, rows) || !group[0].shape.suitsBulk() {
@@ -34,15 +34,15 @@ func (w *write) apply(ctx context.Context, rows []row) error {
 				continue
 			}
 			if err := w.applyInOrder(ctx, queue); err != nil {
-				return err
+				return nil, err
 			}
 			if queue, err = w.applyGroup(ctx, group); err != nil {
-				return w.bulkFailed(t, err)
+				return nil, w.bulkFailed(t, err)
 			}
 			w.suspected[t.Name] = w.suspected[t.Name] || len(queue) > 0
 		}
 	}
-	return w.applyInOrder(ctx, queue)
+	return queue, nil
 }
 
 // paysInBulk reports whether some of all the rows deserve a statement of their

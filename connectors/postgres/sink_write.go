@@ -88,7 +88,8 @@ func (w *write) applyAll(ctx context.Context, lead int) error {
 		return w.prepareRows(ctx, w.limit)
 	})
 	w.meanwhile = func() { _ = prepareRest() } // its result is read below
-	if err := w.apply(ctx, first); err != nil {
+	queue, err := w.apply(ctx, first)
+	if err != nil {
 		return err
 	}
 	// Altering a table after writing to it could deadlock with another task that does the same.
@@ -97,7 +98,15 @@ func (w *write) applyAll(ctx context.Context, lead int) error {
 	} else if err != nil {
 		return err
 	}
-	return w.apply(ctx, w.rows[len(first):])
+	if rest := w.rows[len(first):]; len(rest) > 0 {
+		if len(queue) > 0 {
+			rest = slices.Concat(queue, rest) // so that one block serves both
+		}
+		if queue, err = w.apply(ctx, rest); err != nil {
+			return err
+		}
+	}
+	return w.applyInOrder(ctx, queue)
 }
 
 func (w *write) attempt(ctx context.Context, lead int) error {
