@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
@@ -44,15 +45,21 @@ func (s *sink) suspectDefaults(ctx context.Context, r row, refusal error) error 
 		failure.Message = fmt.Sprintf("insert into %s: %s: correct it (code %s)", t.name, complaint, failure.Code)
 		return false, failure
 	}
-	for _, f := range t.formulas {
-		if f.place >= 0 && !r.takesDefault(f.place) {
-			continue
+	left := slices.DeleteFunc(slices.Clone(t.formulas), func(f formula) bool { return f.place >= 0 && !r.takesDefault(f.place) })
+	// A formula may read a later column, so rounds go on while they make one known.
+	for before := -1; before < len(known); {
+		before = len(known)
+		var unknown []formula
+		for _, f := range left {
+			if ran, err := try(f.sql, f.column, fmt.Sprintf("the default of column %q fails whatever the record holds", f.column)); err != nil {
+				return err
+			} else if ran {
+				known = append(known, f.sql+" AS "+quoteName(f.column))
+			} else {
+				unknown = append(unknown, f)
+			}
 		}
-		if ran, err := try(f.sql, f.column, fmt.Sprintf("the default of column %q fails whatever the record holds", f.column)); err != nil {
-			return err
-		} else if ran {
-			known = append(known, f.sql+" AS "+quoteName(f.column))
-		}
+		left = unknown
 	}
 	if tried.constraints && len(known) > 0 {
 		checks, err := s.checksOf(ctx, t.name)

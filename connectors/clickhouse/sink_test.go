@@ -108,6 +108,10 @@ var ofEveryVersion = []behaviour{
 			f.sql("DROP TABLE $T")
 		}
 	}},
+	{"a default that fails on a later column's default stops the task", func(f fixture) {
+		f.create("id Int32, n Int32 DEFAULT toInt32(s), s String DEFAULT concat('x', toString(rand()))")
+		f.wantFailure(f.open().Write(f.Context(), batchOf(`{"id":1}`)), connect.KindFatal, connect.ErrorInvalid, `default of column "n"`)
+	}},
 	{"a default that fails on a value, or is not taken, blames the record", func(f fixture) {
 		f.create("s String, n Int32 DEFAULT toInt32(s), unused Int32 DEFAULT toInt32(concat('x', toString(rand())))")
 		f.write(f.open(), batchOf(`{"s":"1","unused":0}`, `{"s":"x","unused":0}`, `{"s":"3","unused":0}`), "", "CANNOT_PARSE_TEXT")
