@@ -46,6 +46,7 @@ const (
 
 // An order starts a job. It is void unless its number is above every earlier
 // one of its connector, which holds whatever compaction has left of old jobs.
+// One with no number is void while another job runs.
 type order struct {
 	Number    int    `json:"number"`
 	Action    string `json:"action"`

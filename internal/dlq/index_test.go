@@ -91,6 +91,21 @@ func TestStoredJobsKeepTheirMeaning(t *testing.T) {
 	}
 }
 
+func TestAStoredJobNeedsNoNumbers(t *testing.T) {
+	const order, refused = `"order":{"action":"replay","shares":[{"letters":1}]}`, `"receipt":{"last":true,"groups":[{"outcome":"failed","count":1,"marks":[7]}]}`
+	l := newLedger()
+	for i, body := range []string{`"job":"a",` + order, `"job":"rival",` + order, `"job":"a",` + refused, `"job":"b",` + order, `"job":"b",` + refused} {
+		var e event
+		if err := json.Unmarshal(fmt.Appendf(nil, `{"format":1,"key":"%d",%s}`, i, body), &e); err != nil {
+			t.Fatal(err)
+		}
+		l.apply(&e)
+	}
+	if len(l.jobs) != 2 || l.job("rival") != nil || l.marks[7].failures != 2 {
+		t.Errorf("%d jobs and %d failures, want the jobs a and b, and a failure for each", len(l.jobs), l.marks[7].failures)
+	}
+}
+
 // Compaction may take a spent job's receipts while a worker is reading, or before its order.
 func TestWhatIsLeftOfASpentJobVoidsNoLaterOne(t *testing.T) {
 	l := newLedger()

@@ -42,8 +42,8 @@ func (l *ledger) apply(e *event) {
 	l.keys[e.Key] = e.Job
 	j := l.job(e.Job)
 	switch {
-	case e.Order != nil && e.Order.Number > l.lastNumber:
-		l.jobs, l.lastNumber = append(l.jobs, newJob(e)), e.Order.Number
+	case e.Order != nil && (e.Order.Number > l.lastNumber || e.Order.Number == 0 && l.running() == nil):
+		l.jobs, l.lastNumber = append(l.jobs, newJob(e)), max(l.lastNumber, e.Order.Number)
 	case e.Receipt != nil:
 		// A letter that was written stays so, whatever became of its job.
 		for _, g := range e.Receipt.Groups {
@@ -100,6 +100,9 @@ func (l *ledger) mark(job string, g group) {
 		m, known := l.marks[id]
 		if known && closing[m.finding.Value().Outcome] != "" && g.Outcome != applied {
 			continue
+		}
+		if g.Outcome == failed && g.Failures == 0 { // the receipt has no total
+			m.failures++
 		}
 		l.marks[id] = mark{found, max(m.failures, g.Failures)}
 	}
