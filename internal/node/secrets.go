@@ -38,7 +38,7 @@ func (n *Node) watchSecrets(props map[string]string) {
 
 func (n *Node) reloadAccess(props map[string]string) (trouble string) {
 	resolved := n.catalog.Resolve(props)
-	n.catalog.Secrets().Note(secret.Worker, n.catalog.Redactor(resolved))
+	n.catalog.NoteWorkerSecrets(resolved)
 	next, problems := readAccess(resolved.Props, n.settings)
 	if errs := (plan.Report{Problems: resolved.Explain(problems)}).Errors(); len(errs) > 0 {
 		return errs[0].String()

@@ -31,7 +31,7 @@ func NewCatalog(plugins []connect.Plugin, worker map[string]string) (*Catalog, [
 	resolved := providers.Resolve(worker)
 	worker = resolved.Props
 	c := &Catalog{plugins: plugins, props: worker, providers: providers}
-	c.secrets.Note(secret.Worker, c.Redactor(resolved))
+	c.NoteWorkerSecrets(resolved)
 	b := builder{catalog: c}
 	c.worker, c.policy = parse[workerConfig](&b, worker), parse[overridePolicy](&b, worker)
 	var problems []connect.Problem

@@ -19,10 +19,15 @@ func (c *Catalog) Resolve(props map[string]string) secret.Resolved { return c.pr
 
 // Redactor returns the redactor of a config's literal secrets and filled-in values.
 func (c *Catalog) Redactor(resolved secret.Resolved) secret.Redactor {
-	sent := maps.Clone(resolved.Given)
-	// No server hears these keys of a worker, and their names, such as a provider's, often look secret.
-	maps.DeleteFunc(sent, func(key, _ string) bool { return hasPrefix(key, []string{"config.providers.", "rest."}) })
-	return resolved.Redactor.With(c.masker(sent).Redactor(sent))
+	return resolved.Redactor.With(c.masker(resolved.Given).Redactor(resolved.Given))
+}
+
+// NoteWorkerSecrets adds those of the worker's own config to [Catalog.Secrets].
+func (c *Catalog) NoteWorkerSecrets(worker secret.Resolved) {
+	worker.Given = maps.Clone(worker.Given)
+	// No server hears these keys, and their names, such as a provider's, often look secret.
+	maps.DeleteFunc(worker.Given, func(key, _ string) bool { return hasPrefix(key, []string{"config.providers.", "rest."}) })
+	c.secrets.Note(secret.Worker, c.Redactor(worker))
 }
 
 // Mask returns a connector's or a task's config with its literal secrets hidden.

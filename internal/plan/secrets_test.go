@@ -49,6 +49,14 @@ func TestADeclaredSecretIsMaskedUnderEveryPrefix(t *testing.T) {
 	}
 }
 
+func TestAConnectorsKeyIsRedactedWhateverItsPrefix(t *testing.T) {
+	c := pinCatalog(t)
+	config := props{"connector.class": "PinSink", "rest.auth.password": "canary"}
+	if got := c.Redactor(c.Resolve(config)).Redact("refused canary"); got != "refused [hidden]" {
+		t.Errorf("redacted = %q, want the password hidden", got)
+	}
+}
+
 func TestPlaceholdersAreResolvedForPlansAndKeptForStorage(t *testing.T) {
 	t.Setenv("TEST_PIN", "canary")
 	t.Setenv("TEST_TASKS", "2")
