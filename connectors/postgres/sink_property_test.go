@@ -179,7 +179,10 @@ func TestBatchEqualsOneAtATime(t *testing.T) {
 					s := db.sink("insert.mode="+mode, "pk.mode=record_key", "delete.enabled=true", "truncate.enabled=true")
 					// A sink that knows its table splits a long batch.
 					s.(*sink).leadRecords = rapid.SampledFrom([]int{20, sliceRows, 1}).Draw(t, "lead")
-					err := errors.Join(s.Write(t.Context(), batchOf("999 => null")), s.Write(t.Context(), batch))
+					err := s.Write(t.Context(), batchOf("999 => null"))
+					// Only the first attempt splits, so only a table screened from the start has suspects to carry over.
+					s.(*sink).screened["public.t"] = rapid.Bool().Draw(t, "screened")
+					err = errors.Join(err, s.Write(t.Context(), batch))
 					s.Close()
 					if err != nil {
 						t.Fatalf("Write: %v (%v)", err, errors.Unwrap(err))
