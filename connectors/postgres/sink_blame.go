@@ -20,6 +20,7 @@ func (w *write) blame(ctx context.Context, rows []row, failures []failure) error
 	for i := range failures {
 		f := &failures[i]
 		r := rows[f.Row]
+		w.suspected[r.shape.Name] = true
 		if r.shape.mode == modeAmend && f.Message == noRowToAmend {
 			w.rejections[r.index] = misfitUnavailable.in(r.shape.Name, r.shape.unavailable.Name)
 			continue

@@ -26,6 +26,21 @@ func TestScreeningSpansSlices(t *testing.T) {
 	db.expect("SELECT count(DISTINCT cmin::text) FROM t", "2")
 }
 
+func TestSmallBatchesGoInBulkUnlessTheLastHadARefusal(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, ordersTable)
+	s := db.sink()
+	expectStatements := func(from int, want string) {
+		t.Helper()
+		mustWrite(t, s, batchOf(numbered(from, 3, `{"id":#,"qty":1}`)...))
+		db.expect(fmt.Sprint("SELECT count(DISTINCT cmin::text) FROM t WHERE id >= ", from), want)
+	}
+	expectStatements(10, "1")
+	mustWrite(t, s, batchOf(`{"id":1,"qty":0}`), "0 23514 t_qty_check")
+	expectStatements(20, "3")
+	expectStatements(30, "1")
+}
+
 func TestTheRestOfASplitBatchCanAddTablesAndColumns(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, ordersTable)

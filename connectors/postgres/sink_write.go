@@ -37,7 +37,7 @@ type write struct {
 	rejections map[int]*connect.Error
 	used       map[string]*target // by name
 	latest     *target            // the last one put in used
-	suspected  map[string]bool    // tables for which screening held rows back
+	suspected  map[string]bool    // tables with rows that screening held back, or the server refused
 }
 
 var (
