@@ -63,7 +63,8 @@ func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 	for i := range batch.Records {
 		lines, err := s.appendValue(s.lines, batch.Records[i].Value)
 		if err == nil {
-			s.lines = append(lines, '\n')
+			lines = append(lines, '\n')
+			s.lines = lines
 		} else if batch.Reject(i, err); batch.StopOnReject {
 			break
 		}

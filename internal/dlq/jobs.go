@@ -259,7 +259,7 @@ func (s *Service) CancelLeftover(ctx context.Context, connector string) error {
 	case retry.IsTransient(err), err != nil && ctx.Err() != nil:
 		return err
 	case err != nil:
-		return nil // a connector needs no right to the journal, without which no job runs either
+		return nil //nolint:nilerr // a connector needs no right to the journal, without which no job runs either
 	}
 	if d, running := s.duty(connector); running {
 		return s.endJob(ctx, connector, d.id, jobCanceled, "its connector was deleted")
