@@ -36,6 +36,7 @@ type Producer struct {
 	settings Settings
 	watch    *Watch
 	tripwire tripwire
+	gate     gate
 	client   *kgo.Client // nil until used, and after a failure
 	topics   map[string]*topicLimits
 	txn      *transaction // nil at least once
@@ -59,7 +60,7 @@ func (p *Producer) connect() (err error) {
 		return nil
 	}
 	opts := []kgo.Opt{
-		kgo.WithHooks(p.watch, &p.tripwire),
+		kgo.WithHooks(p.watch, &p.tripwire, &p.gate),
 		kgo.AllowAutoTopicCreation(),
 		kgo.RecordPartitioner(partitioner{}),
 		kgo.ProducerBatchCompression(codecs[p.settings.Compression]),
@@ -181,14 +182,17 @@ func (p *Producer) flush(ctx context.Context, records []*Outgoing) (results []er
 	copies := make([]kgo.Record, len(records)) // the client writes to them
 	var pending sync.WaitGroup
 	pending.Add(len(records))
-	lasting := context.WithoutCancel(ctx)
+	tickets, buffered := p.gate.shut(ctx, len(records))
 	for i, o := range records {
 		copies[i] = o.Record
-		p.client.Produce(lasting, &copies[i], func(_ *kgo.Record, err error) {
+		copies[i].Context = &tickets[i]
+		p.client.Produce(&tickets[i], &copies[i], func(_ *kgo.Record, err error) {
 			results[i] = err
+			tickets[i].use()
 			pending.Done()
 		})
 	}
+	<-buffered
 	cutShort = p.client.Flush(ctx)
 	if cutShort != nil {
 		if cause := context.Cause(ctx); isRefusal(cause) {
