@@ -69,7 +69,10 @@ func refuseBatchesFrom(cluster *kfake.Cluster, timestamp time.Time) {
 		cluster.KeepControl()
 		topic := request.(*kmsg.ProduceRequest).Topics[0]
 		var batch kmsg.RecordBatch
-		if err := batch.ReadFrom(topic.Partitions[0].Records); err != nil || batch.FirstTimestamp != timestamp.UnixMilli() {
+		if err := batch.ReadFrom(topic.Partitions[0].Records); err != nil {
+			return nil, err, true
+		}
+		if batch.FirstTimestamp != timestamp.UnixMilli() {
 			return nil, nil, false
 		}
 		response := request.ResponseKind().(*kmsg.ProduceResponse)
