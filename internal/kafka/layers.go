@@ -1,17 +1,19 @@
 package kafka
 
 import (
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka/login"
 )
 
 // The keys of each kind of credential. A name that ends in a dot is a prefix.
 var (
-	loginKeys    = []string{jaasKey, oauthIDKey, oauthSecretKey}
+	loginKeys    = []string{login.JAASKey, login.OAuthIDKey, login.OAuthSecretKey}
 	keystoreKeys = []string{"ssl.keystore.", "ssl.key.password"}
 	trustKeys    = []string{"ssl.truststore."}
 )
@@ -21,10 +23,10 @@ var withheld = []struct{ changed, lost []string }{
 	// Credentials go only where, and only as safely as, the layer that set them meant.
 	{
 		[]string{"bootstrap.servers", "security.protocol", "ssl.endpoint.identification.algorithm", "ssl.truststore.location", "ssl.truststore.certificates"},
-		slices.Concat(loginKeys, keystoreKeys, []string{tokenURLKey}),
+		slices.Concat(loginKeys, keystoreKeys, []string{login.TokenURLKey}),
 	},
 	// One identity is never made of two layers' parts.
-	{append([]string{mechanismKey, tokenURLKey, "sasl.oauthbearer.scope"}, loginKeys...), loginKeys},
+	{append([]string{login.MechanismKey, login.TokenURLKey, "sasl.oauthbearer.scope"}, loginKeys...), loginKeys},
 	{[]string{"ssl.keystore.location", "ssl.keystore.key"}, keystoreKeys},
 	{[]string{"ssl.truststore.location", "ssl.truststore.certificates"}, trustKeys},
 }
@@ -75,19 +77,23 @@ type Allowances struct {
 func (a Allowances) Problems(own map[string]string) []connect.Problem {
 	const outside = "outside the worker's connector.client.allowed.paths; have its directory listed there, or give the content as PEM text"
 	var problems []connect.Problem
-	login, _ := parseJAAS(own[jaasKey]) // one that cannot be parsed opens nothing
+	options := login.Options(own[login.JAASKey])
 	for _, key := range []string{"ssl.truststore.location", "ssl.keystore.location"} {
 		if !a.allowsFile(own[key]) {
 			problems = append(problems, refuse(key, "is %s", outside)...)
 		}
-		if !a.allowsFile(login.options[key]) {
-			problems = append(problems, refuse(jaasKey, "has an option %s that is %s", key, outside)...)
+		if !a.allowsFile(options[key]) {
+			problems = append(problems, refuse(login.JAASKey, "has an option %s that is %s", key, outside)...)
 		}
 	}
-	if url := strings.TrimSpace(own[tokenURLKey]); url != "" && !slices.Contains(a.TokenURLs, url) {
-		problems = append(problems, refuse(tokenURLKey, "is not among the worker's connector.client.allowed.token.urls; have it listed there")...)
+	if url := strings.TrimSpace(own[login.TokenURLKey]); url != "" && !slices.Contains(a.TokenURLs, url) {
+		problems = append(problems, refuse(login.TokenURLKey, "is not among the worker's connector.client.allowed.token.urls; have it listed there")...)
 	}
 	return problems
+}
+
+func refuse(key, format string, args ...any) []connect.Problem {
+	return []connect.Problem{{Key: key, Message: fmt.Sprintf(format, args...)}}
 }
 
 func (a Allowances) allowsFile(path string) bool {

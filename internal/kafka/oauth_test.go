@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,9 +17,9 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka/login"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -57,8 +56,8 @@ func (i *issuer) serve(t *testing.T) props {
 	server := httptest.NewServer(i)
 	t.Cleanup(server.Close)
 	return props{
-		"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER", tokenURLKey: server.URL,
-		jaasKey: oauthModule + `clientId="worker" clientSecret="canary-secret" scope="kafka" extension_cluster="one";`,
+		"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER", login.TokenURLKey: server.URL,
+		login.JAASKey: oauthModule + `clientId="worker" clientSecret="canary-secret" scope="kafka" extension_cluster="one";`,
 	}
 }
 
@@ -76,12 +75,12 @@ func testOAuth(t *testing.T, broker *testenv.SecureKafka) {
 	if got := lasting.issued.Load(); got != 1 {
 		t.Errorf("%d tokens for two clients, want 1", got)
 	}
-	wantAccepted(t, with(config, props{jaasKey: "", oauthIDKey: "worker", oauthSecretKey: "canary-secret", "sasl.oauthbearer.scope": "kafka"}))
-	wantRefused(t, with(config, props{oauthSecretKey: "canary-wrong"}), "HTTP 401 (invalid_client)")
+	wantAccepted(t, with(config, props{login.JAASKey: "", login.OAuthIDKey: "worker", login.OAuthSecretKey: "canary-secret", "sasl.oauthbearer.scope": "kafka"}))
+	wantRefused(t, with(config, props{login.OAuthSecretKey: "canary-wrong"}), "HTTP 401 (invalid_client)")
 
 	t.Run("a token file", func(t *testing.T) {
 		file := func(token string) props {
-			return props{tokenURLKey: "file://" + testenv.WriteFile(t, token+"\n"), jaasKey: ""}
+			return props{login.TokenURLKey: "file://" + testenv.WriteFile(t, token+"\n"), login.JAASKey: ""}
 		}
 		wantAccepted(t, with(config, file(unsignedToken(time.Hour))))
 		wantRefused(t, with(config, file(unsignedToken(-time.Hour))), "SASL_AUTHENTICATION_FAILED")
@@ -91,10 +90,10 @@ func testOAuth(t *testing.T, broker *testenv.SecureKafka) {
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		server.StartTLS()
 		defer server.Close()
-		config := with(config, props{tokenURLKey: server.URL})
+		config := with(config, props{login.TokenURLKey: server.URL})
 		wantRefused(t, config, "token endpoint", "is not trusted")
 		trust := testenv.WriteFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-		wantAccepted(t, with(config, props{jaasKey: strings.Replace(config[jaasKey], ";", fmt.Sprintf(" ssl.truststore.location=%q;", trust), 1)}))
+		wantAccepted(t, with(config, props{login.JAASKey: strings.Replace(config[login.JAASKey], ";", fmt.Sprintf(" ssl.truststore.location=%q;", trust), 1)}))
 	})
 	t.Run("connections outlive their tokens", func(t *testing.T) {
 		brief := &issuer{life: 6 * time.Second}
@@ -138,28 +137,6 @@ func TestTokenEndpointFailures(t *testing.T) {
 	}
 }
 
-func TestATokenRidesOutAnOutageOfItsEndpoint(t *testing.T) {
-	endpoint := &issuer{life: time.Hour}
-	address, err := url.Parse(endpoint.serve(t)[tokenURLKey])
-	if err != nil {
-		t.Fatal(err)
-	}
-	source := &tokenSource{endpoint: address, id: "worker", secret: "canary-secret", scope: "kafka", turn: semaphore.NewWeighted(1)}
-	first, err := source.current(t.Context())
-	if spare := source.end.Sub(source.renew); err != nil || spare.Round(time.Minute) != 12*time.Minute {
-		t.Fatalf("a token of an hour is renewed %v before its end (error %v), want 12 minutes", spare, err)
-	}
-	endpoint.status.Store(http.StatusServiceUnavailable)
-	source.renew = time.Time{}
-	if again, err := source.current(t.Context()); err != nil || again != first {
-		t.Errorf("before its end: same token %v, error %v; want the same", again == first, err)
-	}
-	source.end = time.Time{}
-	if _, err := source.current(t.Context()); err == nil || connect.Classify(err).Kind != connect.KindTransient {
-		t.Errorf("after its end: %v, want a transient error", err)
-	}
-}
-
 // A broker that hangs up is away, at whatever step: no task may fail for it.
 func TestHangingUpIsAnOutage(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -175,7 +152,7 @@ func TestHangingUpIsAnOutage(t *testing.T) {
 	for _, protocol := range []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"} {
 		for client, err := range bothClients(t, props{
 			"bootstrap.servers": listener.Addr().String(), "security.protocol": protocol,
-			mechanismKey: "PLAIN", jaasKey: "PlainLoginModule required username=u password=p;",
+			login.MechanismKey: "PLAIN", login.JAASKey: "PlainLoginModule required username=u password=p;",
 		}) {
 			if err == nil || connect.Classify(err).Kind != connect.KindTransient {
 				t.Errorf("%s over %s: %v, want a transient error", client, protocol, err)

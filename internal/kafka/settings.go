@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka/login"
 	"github.com/connectd-io/connectd/internal/keystore"
 )
 
@@ -27,7 +28,7 @@ type Connection struct {
 	MetadataMaxAge time.Duration `key:"metadata.max.age.ms" default:"30000" min:"500" max:"3600000" doc:"How soon new partitions, and new topics that match topics.regex, are found."`
 
 	keystore.Config
-	SASL
+	login.SASL
 }
 
 // Settings are the keys of a Java Kafka client that connectd knows.
@@ -75,7 +76,7 @@ func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
 	}
 	if s.usesSASL() {
 		var ofLogin []connect.Problem
-		s.mechanism, ofLogin = s.login()
+		s.mechanism, ofLogin = s.NewMechanism()
 		problems = append(problems, ofLogin...)
 	}
 	return s, problems

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"errors"
@@ -56,6 +56,12 @@ func parseJAAS(text string) (jaasEntry, error) {
 		return entry, nil
 	}
 	return jaasEntry{}, fmt.Errorf("goes on after the semicolon at byte %d; give one login module", rest[0].at)
+}
+
+// Options returns those of a value of sasl.jaas.config, or none if it cannot be parsed.
+func Options(jaas string) map[string]string {
+	entry, _ := parseJAAS(jaas)
+	return entry.options
 }
 
 func (t jaasToken) is(mark string) bool { return t.mark && t.text == mark }

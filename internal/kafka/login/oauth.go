@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"cmp"
@@ -51,14 +51,14 @@ type tokenSource struct {
 func (s SASL) oauth(options map[string]string) (sasl.Mechanism, []connect.Problem) {
 	endpoint, err := url.Parse(s.TokenURL)
 	if err != nil || !slices.Contains([]string{"https", "http", "file"}, endpoint.Scheme) || endpoint.User != nil {
-		return nil, refuse(tokenURLKey, "must be an https:, http: or file: URL with no user in it, since %s is OAUTHBEARER", mechanismKey)
+		return nil, refuse(TokenURLKey, "must be an https:, http: or file: URL with no user in it, since %s is OAUTHBEARER", MechanismKey)
 	}
 	source := &tokenSource{
 		endpoint: endpoint, turn: semaphore.NewWeighted(1), scope: cmp.Or(s.OAuthScope, options["scope"]),
 		id: cmp.Or(s.OAuthID, options["clientId"]), secret: cmp.Or(s.OAuthSecret, connect.Secret(options["clientSecret"])),
 	}
 	if endpoint.Scheme != "file" && (source.id == "" || source.secret == "") {
-		return nil, refuse(jaasKey, "must give clientId and clientSecret for OAUTHBEARER, unless %s and %s are set", oauthIDKey, oauthSecretKey)
+		return nil, refuse(JAASKey, "must give clientId and clientSecret for OAUTHBEARER, unless %s and %s are set", OAuthIDKey, OAuthSecretKey)
 	}
 	if s.URLEncode {
 		source.id, source.secret = url.QueryEscape(source.id), connect.Secret(url.QueryEscape(string(source.secret)))
@@ -68,7 +68,7 @@ func (s SASL) oauth(options map[string]string) (sasl.Mechanism, []connect.Proble
 	source.tls, problems = connect.ParseConfig[keystore.Config](keystore.KeepEmpty(options))
 	for _, problem := range append(problems, source.tls.Problems()...) {
 		if !problem.Warning {
-			return nil, refuse(jaasKey, "has a bad option %s", problem)
+			return nil, refuse(JAASKey, "has a bad option %s", problem)
 		}
 	}
 	extensions := map[string]string{}
@@ -87,7 +87,7 @@ func (s *tokenSource) current(ctx context.Context) (connect.Secret, error) {
 	if s.endpoint.Scheme == "file" {
 		token, err := os.ReadFile(s.endpoint.Path)
 		if err != nil {
-			return "", authFailure("%s: %v", tokenURLKey, err)
+			return "", authFailure("%s: %v", TokenURLKey, err)
 		}
 		return connect.Secret(strings.TrimSpace(string(token))), nil
 	}
@@ -125,7 +125,7 @@ func (s *tokenSource) fetch(ctx context.Context) (token connect.Secret, life tim
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		return "", 0, connect.Transient(errors.New(said))
 	case status != http.StatusOK || answer.Token == "":
-		return "", 0, authFailure("%s, with no token; check the client's id, secret and scope, and %s", said, tokenURLKey)
+		return "", 0, authFailure("%s, with no token; check the client's id, secret and scope, and %s", said, TokenURLKey)
 	}
 	var claims jwt.RegisteredClaims
 	if _, _, err := jwt.NewParser().ParseUnverified(answer.Token, &claims); err == nil && claims.ExpiresAt != nil {
@@ -139,7 +139,7 @@ func (s *tokenSource) fetch(ctx context.Context) (token connect.Secret, life tim
 func (s *tokenSource) post(ctx context.Context) (status int, body []byte, err error) {
 	config, err := s.tls.Client()
 	if err != nil {
-		return 0, nil, authFailure("%s, option %v", jaasKey, err)
+		return 0, nil, authFailure("%s, option %v", JAASKey, err)
 	}
 	form := url.Values{"grant_type": {"client_credentials"}}
 	if s.scope != "" {
@@ -165,7 +165,7 @@ func (s *tokenSource) post(ctx context.Context) (status int, body []byte, err er
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return 0, nil, authFailure("the certificate of the token endpoint at %s is not trusted (%v); give its authority as the option ssl.truststore.location in %s",
-			s.endpoint.Host, untrusted.Err, jaasKey)
+			s.endpoint.Host, untrusted.Err, JAASKey)
 	}
 	if err != nil {
 		return 0, nil, connect.Transient(fmt.Errorf("reach the token endpoint at %s: %w", s.endpoint.Host, err))

@@ -1,4 +1,10 @@
-package kafka
+// Package login turns the SASL keys of a Java Kafka client into a mechanism that
+// both of connectd's clients log in with.
+//
+// A mechanism is safe for concurrent use and owns no goroutine: it renews its
+// credentials during a login. Its errors are transient when the server that
+// issues credentials is away, and fatal when that server refuses.
+package login
 
 import (
 	"fmt"
@@ -25,12 +31,13 @@ type SASL struct {
 	LoginHandler string         `key:"sasl.login.callback.handler.class" doc:"Refused unless it is Kafka's OAuthBearerLoginCallbackHandler, whose work is built in."`
 }
 
+// The keys that say who logs in, and how.
 const (
-	mechanismKey   = "sasl.mechanism"
-	jaasKey        = "sasl.jaas.config"
-	tokenURLKey    = "sasl.oauthbearer.token.endpoint.url"
-	oauthIDKey     = "sasl.oauthbearer.client.credentials.client.id"
-	oauthSecretKey = "sasl.oauthbearer.client.credentials.client.secret"
+	MechanismKey   = "sasl.mechanism"
+	JAASKey        = "sasl.jaas.config"
+	TokenURLKey    = "sasl.oauthbearer.token.endpoint.url"
+	OAuthIDKey     = "sasl.oauthbearer.client.credentials.client.id"
+	OAuthSecretKey = "sasl.oauthbearer.client.credentials.client.secret"
 
 	supportedMechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
 )
@@ -46,30 +53,35 @@ func refuse(key, format string, args ...any) []connect.Problem {
 	return []connect.Problem{{Key: key, Message: fmt.Sprintf(format, args...)}}
 }
 
-// login returns the mechanism that both clients use. It calls no server.
-func (s SASL) login() (sasl.Mechanism, []connect.Problem) {
+// authFailure is fatal. It wraps no cause, since the clients retry whatever holds a network error.
+func authFailure(format string, args ...any) error {
+	return &connect.Error{Type: connect.ErrorAuth, Message: fmt.Sprintf(format, args...)}
+}
+
+// NewMechanism returns the mechanism that both clients use. It calls no server.
+func (s SASL) NewMechanism() (sasl.Mechanism, []connect.Problem) {
 	name := strings.ToUpper(s.Mechanism)
 	module, supported := loginModules[name]
 	switch {
 	case name == "":
-		return nil, refuse(mechanismKey, "is required with SASL, since Java's default, GSSAPI, is not supported; set %s", supportedMechanisms)
+		return nil, refuse(MechanismKey, "is required with SASL, since Java's default, GSSAPI, is not supported; set %s", supportedMechanisms)
 	case !supported && mechanismName.MatchString(name):
-		return nil, refuse(mechanismKey, "is %s, which is not supported; use %s", name, supportedMechanisms)
+		return nil, refuse(MechanismKey, "is %s, which is not supported; use %s", name, supportedMechanisms)
 	case !supported:
-		return nil, refuse(mechanismKey, "must be %s", supportedMechanisms)
+		return nil, refuse(MechanismKey, "must be %s", supportedMechanisms)
 	case s.LoginHandler != "" && !strings.HasSuffix(s.LoginHandler, ".OAuthBearerLoginCallbackHandler"):
-		return nil, refuse("sasl.login.callback.handler.class", "names a Java class, which connectd cannot run; remove it, and give the credentials in %s", jaasKey)
+		return nil, refuse("sasl.login.callback.handler.class", "names a Java class, which connectd cannot run; remove it, and give the credentials in %s", JAASKey)
 	}
 	var entry jaasEntry
 	if s.JAAS != "" {
 		var err error
 		if entry, err = parseJAAS(string(s.JAAS)); err != nil {
-			return nil, refuse(jaasKey, "%v", err)
+			return nil, refuse(JAASKey, "%v", err)
 		}
 		// Java takes either of the two password modules for either kind of mechanism.
 		given := entry.module[strings.LastIndex(entry.module, ".")+1:]
 		if takesPassword := given == "PlainLoginModule" || given == "ScramLoginModule"; given != module && (!takesPassword || name == "OAUTHBEARER") {
-			return nil, refuse(jaasKey, "must name Kafka's %s, since %s is %s", module, mechanismKey, name)
+			return nil, refuse(JAASKey, "must name Kafka's %s, since %s is %s", module, MechanismKey, name)
 		}
 	}
 	if name == "OAUTHBEARER" {
@@ -77,7 +89,7 @@ func (s SASL) login() (sasl.Mechanism, []connect.Problem) {
 	}
 	user, password := entry.options["username"], entry.options["password"]
 	if user == "" || password == "" {
-		return nil, refuse(jaasKey, `must give a user for %s, as in: %s required username="..." password="...";`, name, module)
+		return nil, refuse(JAASKey, `must give a user for %s, as in: %s required username="..." password="...";`, name, module)
 	}
 	auth := scram.Auth{User: user, Pass: password, IsToken: strings.EqualFold(entry.options["tokenauth"], "true")}
 	switch name {

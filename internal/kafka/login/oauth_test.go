@@ -1,0 +1,46 @@
+package login
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/connectd-io/connectd/connect"
+)
+
+func TestATokenRidesOutAnOutageOfItsEndpoint(t *testing.T) {
+	var down atomic.Bool
+	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, rand.Text())
+	}))
+	defer endpoint.Close()
+	address, err := url.Parse(endpoint.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := &tokenSource{endpoint: address, id: "worker", secret: "canary-secret", scope: "kafka", turn: semaphore.NewWeighted(1)}
+	first, err := source.current(t.Context())
+	if spare := source.end.Sub(source.renew); err != nil || spare.Round(time.Minute) != 12*time.Minute {
+		t.Fatalf("a token of an hour is renewed %v before its end (error %v), want 12 minutes", spare, err)
+	}
+	down.Store(true)
+	source.renew = time.Time{}
+	if again, err := source.current(t.Context()); err != nil || again != first {
+		t.Errorf("before its end: same token %v, error %v; want the same", again == first, err)
+	}
+	source.end = time.Time{}
+	if _, err := source.current(t.Context()); err == nil || connect.Classify(err).Kind != connect.KindTransient {
+		t.Errorf("after its end: %v, want a transient error", err)
+	}
+}
