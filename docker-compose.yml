@@ -1,4 +1,4 @@
-# Kafka, PostgreSQL, three workers and Prometheus, to try a cluster on one machine.
+# Three Kafka brokers, PostgreSQL, three workers and Prometheus, to try a cluster on one machine.
 # Its passwords are public, so every port is published on loopback alone.
 #
 #   docker compose up --build --wait
@@ -6,7 +6,7 @@
 name: connectd
 
 x-worker-environment: &worker-environment
-  CONNECT_BOOTSTRAP_SERVERS: kafka:19092
+  CONNECT_BOOTSTRAP_SERVERS: kafka-1:19092,kafka-2:19092,kafka-3:19092
   CONNECT_GROUP_ID: connectd
   CONNECT_LISTENERS: http://:8083
   CONNECT_VALUE_CONVERTER: JsonConverter
@@ -27,10 +27,32 @@ x-worker: &worker
   restart: unless-stopped
   stop_grace_period: 30s
   depends_on:
-    kafka: {condition: service_healthy}
+    kafka-1: {condition: service_healthy}
+    kafka-2: {condition: service_healthy}
+    kafka-3: {condition: service_healthy}
   healthcheck:
     test: [CMD, connectd, status]
     interval: 5s
+    start_period: 60s
+
+x-broker-environment: &broker-environment
+  KAFKA_PROCESS_ROLES: broker,controller
+  KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://:9093
+  KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+  KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+  KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+  KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka-1:9093,2@kafka-2:9093,3@kafka-3:9093
+  KAFKA_DEFAULT_REPLICATION_FACTOR: "3"
+  KAFKA_MIN_INSYNC_REPLICAS: "2"
+  KAFKA_LOG_DIRS: /var/lib/kafka/data
+  KAFKA_HEAP_OPTS: -Xms256m -Xmx512m
+
+x-broker: &broker
+  image: apache/kafka:4.1.0
+  healthcheck:
+    test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, localhost:19092, --list]
+    interval: 10s
+    timeout: 30s
     start_period: 60s
 
 services:
@@ -55,29 +77,32 @@ services:
       CONNECT_REST_ADVERTISED_HOST_NAME: worker-3
     ports: ["127.0.0.1:8085:8083"]
 
-  kafka:
-    image: apache/kafka:4.1.0
+  kafka-1:
+    <<: *broker
     environment:
+      <<: *broker-environment
       KAFKA_NODE_ID: "1"
-      KAFKA_PROCESS_ROLES: broker,controller
-      KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://:9093
-      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
-      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
-      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
-      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
-      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka:9093
-      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
-      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
-      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
-      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: "0"
-      KAFKA_LOG_DIRS: /var/lib/kafka/data
-    volumes: [kafka:/var/lib/kafka/data]
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka-1:19092,HOST://127.0.0.1:9092
+    volumes: [kafka-1:/var/lib/kafka/data]
     ports: ["127.0.0.1:9092:9092"]
-    healthcheck:
-      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, kafka:19092, --list]
-      interval: 10s
-      timeout: 30s
-      start_period: 60s
+
+  kafka-2:
+    <<: *broker
+    environment:
+      <<: *broker-environment
+      KAFKA_NODE_ID: "2"
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka-2:19092,HOST://127.0.0.1:9094
+    volumes: [kafka-2:/var/lib/kafka/data]
+    ports: ["127.0.0.1:9094:9092"]
+
+  kafka-3:
+    <<: *broker
+    environment:
+      <<: *broker-environment
+      KAFKA_NODE_ID: "3"
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka-3:19092,HOST://127.0.0.1:9096
+    volumes: [kafka-3:/var/lib/kafka/data]
+    ports: ["127.0.0.1:9096:9092"]
 
   postgres:
     image: postgres:17
@@ -99,5 +124,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
 
 volumes:
-  kafka:
+  kafka-1:
+  kafka-2:
+  kafka-3:
   postgres:

@@ -41,7 +41,7 @@ func TestLettersThatJavaWroteToASharedTopic(t *testing.T) {
 	}
 	aborted := javaLetter(topic, name, failed[2])
 	testenv.Produce(t, broker, append(failed, letters...)...)
-	producer, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.TransactionalID(topic))
+	producer, err := kgo.NewClient(testenv.Seeds(broker), kgo.TransactionalID(topic))
 	if err != nil {
 		t.Fatal(err)
 	}

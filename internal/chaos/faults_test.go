@@ -28,7 +28,6 @@ func kinds() []*kind {
 		anyFlow   = []int{0, 1, 2, 3}
 
 		aWorker  = func(l *lab, f fault) *server { return l.workers[f.target].server }
-		broker   = func(l *lab, _ fault) *server { return l.broker }
 		database = func(l *lab, _ fault) *server { return l.database }
 
 		toKafka    = func(l *lab, f fault) *testenv.Proxy { return l.workers[f.target].toKafka }
@@ -39,9 +38,10 @@ func kinds() []*kind {
 		{"worker %d", mortal, "kill -9", 0, 2 * s, false, down(aWorker, process.Crash)},
 		{"worker %d", mortal, "shut down", 0, 5 * s, false, down(aWorker, process.Halt)},
 		{"worker %d", anyWorker, "freeze", session + s, session + 12*s, false, freeze(aWorker)},
-		{"broker", nil, "kill -9", 0, 3 * s, false, down(broker, process.Crash)},
-		{"broker", nil, "shut down", 0, 3 * s, true, down(broker, process.Halt)},
-		{"broker", nil, "freeze", 2 * s, 12 * s, true, freeze(broker)},
+		{"a broker", nil, "kill -9", 0, 15 * s, false, thenInSync(down(aBroker, process.Crash))},
+		{"a broker", nil, "shut down", 0, 3 * s, true, thenInSync(down(aBroker, process.Halt))},
+		{"a broker", nil, "freeze", 2 * s, 15 * s, true, thenInSync(freeze(aBroker))},
+		{"a broker", nil, "move every leader", 0, 0, true, func(l *lab, _ fault) { l.cluster.MoveLeaders() }},
 		{"database", nil, "crash", 0, 5 * s, false, down(database, process.Crash)},
 		{"database", nil, "shut down", 0, 5 * s, false, down(database, process.Halt)},
 		{"connector %d", anyFlow, "change tasks.max", 0, 0, false, reconfigure("tasks.max", 1, partitions)},
@@ -62,6 +62,21 @@ func kinds() []*kind {
 		)
 	}
 	return all
+}
+
+// aBroker chooses among the brokers, which count as one victim so that two always run.
+func aBroker(l *lab, f fault) *server {
+	n := f.value % len(l.brokers)
+	l.say("  it is broker %d", n)
+	return l.brokers[n]
+}
+
+// thenInSync keeps the next fault from striking a partition's last in-sync replica.
+func thenInSync(strike func(*lab, fault)) func(*lab, fault) {
+	return func(l *lab, f fault) {
+		strike(l, f)
+		l.cluster.AwaitInSync()
+	}
 }
 
 func down(victim func(*lab, fault) *server, end func(process)) func(*lab, fault) {

@@ -40,7 +40,9 @@ type lab struct {
 	began time.Time
 	logs  string
 
-	broker, database       *server
+	cluster                *testenv.KafkaCluster
+	brokers                []*server
+	database               *server
 	kafkaAddr, postgresURL string // with no proxy
 	kafka                  *kgo.Client
 	files                  string
@@ -70,12 +72,15 @@ func newLab(t *testing.T, java bool) *lab {
 	l.database, l.postgresURL = l.newServer(database, l.newLog("postgres")), database.Addr
 	direct, err := url.Parse(database.Addr)
 	must(t, err)
-	broker, proxies := testenv.StartRestartableKafka(t, 3)
-	l.broker, l.kafkaAddr = l.newServer(broker, l.newLog("kafka")), broker.Addr
+	l.cluster = testenv.StartKafkaCluster(t, 3)
+	for i, broker := range l.cluster.Brokers {
+		l.brokers = append(l.brokers, l.newServer(broker, l.newLog(fmt.Sprint("broker-", i))))
+	}
+	l.kafkaAddr = l.cluster.Addr
 	l.kafka = newClient(t, l.kafkaAddr)
 
 	l.flows = l.newFlows()
-	for i, toKafka := range proxies {
+	for i, toKafka := range l.cluster.Proxies {
 		l.workers = append(l.workers, l.startWorker(i, toKafka, testenv.NewProxy(t, direct.Host)))
 	}
 	for _, f := range l.flows {
@@ -84,8 +89,8 @@ func newLab(t *testing.T, java bool) *lab {
 	return l
 }
 
-func newClient(t *testing.T, broker string) *kgo.Client {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+func newClient(t *testing.T, brokers string) *kgo.Client {
+	client, err := kgo.NewClient(testenv.Seeds(brokers), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MaxBufferedRecords(1<<20), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(500*time.Millisecond), kgo.DisableClientMetrics())
 	must(t, err)
 	t.Cleanup(client.Close)

@@ -18,40 +18,41 @@ import (
 
 const committers = 40
 
-// This is the reason for testenv.StartRestartableKafka, shown with no code of
-// connectd's. Once a new Kafka fails the first case, tests can do without it.
-func TestASoleBrokerDropsMarkersUnlessItIsRestartable(t *testing.T) {
-	restartable := func(tb testing.TB) *testenv.Server {
-		broker, _ := testenv.StartRestartableKafka(tb, 0)
-		return broker
+// This shows, with no code of connectd's, why the manual asks for replicas.
+// Once a new Kafka fails the first case, its warning can go.
+func TestOnlyASoleBrokerDropsMarkers(t *testing.T) {
+	t.Run("one broker", func(t *testing.T) {
+		broker := testenv.StartKafka(t)
+		if hanging, dropped := restartInMidCommit(t, broker.Addr, []*testenv.Server{broker}, func() {}); hanging == 0 || hanging > dropped {
+			t.Errorf("%d transactions hang and %d lost their markers, want some to hang, and only by that", hanging, dropped)
+		}
+	})
+	t.Run("three brokers", func(t *testing.T) {
+		cluster := testenv.StartKafkaCluster(t, 0)
+		if hanging, _ := restartInMidCommit(t, cluster.Addr, cluster.Brokers, cluster.AwaitInSync); hanging > 0 {
+			t.Errorf("%d transactions hang, want none", hanging)
+		}
+	})
+}
+
+// restartInMidCommit crashes and halts the brokers in turn, six times or until a transaction hangs.
+func restartInMidCommit(t *testing.T, bootstrap string, brokers []*testenv.Server, awaitHealed func()) (hanging, dropped int) {
+	var log strings.Builder
+	for n := 0; n < 6 && hanging == 0; n++ {
+		broker, topic := brokers[n%len(brokers)], fmt.Sprint("restart-", n)
+		testenv.CreateTopic(t, bootstrap, topic, 1, nil)
+		stop := keepCommitting(t, bootstrap, topic)
+		[]func(){broker.Crash, broker.Halt}[n%2]()
+		stop()
+		broker.MoveLog(&log)
+		broker.Start()
+		awaitHealed()
+		hanging = countHanging(t, bootstrap, topic)
 	}
-	for _, tt := range []struct {
-		name  string
-		start func(testing.TB) *testenv.Server
-		hangs bool
-	}{{"plain", testenv.StartKafka, true}, {"restartable", restartable, false}} {
-		t.Run(tt.name, func(t *testing.T) {
-			broker := tt.start(t)
-			var log strings.Builder
-			hanging, restarts := 0, 0
-			for ; restarts < 6 && hanging == 0; restarts++ {
-				topic := fmt.Sprint("restart-", restarts)
-				testenv.CreateTopic(t, broker.Addr, topic, 1, nil)
-				stop := keepCommitting(t, broker.Addr, topic)
-				[]func(){broker.Crash, broker.Halt}[restarts%2]()
-				stop()
-				broker.MoveLog(&log)
-				broker.Start()
-				hanging = countHanging(t, broker.Addr, topic)
-			}
-			broker.MoveLog(&log)
-			dropped := strings.Count(log.String(), "these partitions are likely deleted already")
-			t.Logf("after %d restarts %d transactions hang, and the broker has dropped the markers of %d", restarts, hanging, dropped)
-			if (hanging > 0) != tt.hangs || (dropped > 0) != tt.hangs || hanging > dropped {
-				t.Errorf("want some of each: %v, and none to hang but by dropped markers", tt.hangs)
-			}
-		})
+	for _, broker := range brokers {
+		broker.MoveLog(&log)
 	}
+	return hanging, strings.Count(log.String(), "these partitions are likely deleted already")
 }
 
 // keepCommitting returns once many clients commit as fast as they can.
@@ -59,7 +60,7 @@ func keepCommitting(t *testing.T, broker, topic string) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var begun, running sync.WaitGroup
 	for i := range committers {
-		client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.WithContext(ctx), kgo.TransactionalID(fmt.Sprint(topic, "-", i)),
+		client, err := kgo.NewClient(testenv.Seeds(broker), kgo.WithContext(ctx), kgo.TransactionalID(fmt.Sprint(topic, "-", i)),
 			kgo.TransactionTimeout(10*time.Second), kgo.ProducerLinger(0), kgo.DefaultProduceTopic(topic))
 		must(t, err)
 		context.AfterFunc(ctx, client.Close)

@@ -11,9 +11,9 @@ import (
 )
 
 func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
-	broker, proxies := testenv.StartRestartableKafka(t, 1)
-	t.Setenv("CONNECTD_TEST_KAFKA", broker.Addr)
-	proxy := proxies[0]
+	kafka := testenv.StartKafkaCluster(t, 1)
+	t.Setenv("CONNECTD_TEST_KAFKA", kafka.Addr)
+	proxy := kafka.Proxies[0]
 	three := map[string]string{"tasks.max": "3"}
 	source := fileToKafka(t).with(exactlyOnce)
 	c := startCluster(t, []*flow{
@@ -59,6 +59,7 @@ func TestThreeWorkersLoseAndDoubleNothing(t *testing.T) {
 	c.settle("with that worker back", c.workers)
 
 	c.load()
+	broker := kafka.GroupCoordinator(cutOff.props["group.id"])
 	broker.Crash()
 	broker.Start()
 	for _, w := range c.workers {

@@ -71,7 +71,7 @@ func newFlow(t *testing.T, class string) *flow {
 		"errors.retry.delay.max.ms":         "200",
 	}
 	var err error
-	f.kafka, err = kgo.NewClient(kgo.SeedBrokers(testenv.Kafka(t)), kgo.ProducerLinger(0),
+	f.kafka, err = kgo.NewClient(testenv.Seeds(testenv.Kafka(t)), kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	must(t, err)
 	t.Cleanup(f.kafka.Close)

@@ -41,7 +41,7 @@ func BenchmarkSalesforceSnapshot(b *testing.B) {
 			"BillingStreet": n + " High Street", "BillingCity": "Oslo", "Description": string(noise(i, 200)),
 		}
 	}))
-	client, err := kgo.NewClient(kgo.SeedBrokers(testenv.Kafka(b)))
+	client, err := kgo.NewClient(testenv.Seeds(testenv.Kafka(b)))
 	check(err)
 	defer client.Close()
 

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/internal/cli"
 	"github.com/connectd-io/connectd/internal/testenv"
@@ -95,7 +94,7 @@ func (r *relay) pass(by string) {
 // awaitEmptyGroup allows for a Java worker whose shutdown hung, and that was killed.
 func awaitEmptyGroup(t *testing.T, group string) {
 	t.Helper()
-	admin, err := kadm.NewOptClient(kgo.SeedBrokers(testenv.Kafka(t)))
+	admin, err := kadm.NewOptClient(testenv.Seeds(testenv.Kafka(t)))
 	must(t, err)
 	defer admin.Close()
 	testenv.Eventually(t, "the group to be empty", func() bool {

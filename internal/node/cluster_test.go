@@ -219,7 +219,7 @@ func TestASourceThatShrinksFencesTheTaskThatItLoses(t *testing.T) {
 	config := clusterProps(t, nil)
 	w := nodetest.Start(t, config)
 	group, topic := config["group.id"], w.Topic()
-	zombie, err := kgo.NewClient(kgo.SeedBrokers(testenv.Kafka(t)), kgo.TransactionalID(group+"-numbers-1"))
+	zombie, err := kgo.NewClient(testenv.Seeds(testenv.Kafka(t)), kgo.TransactionalID(group+"-numbers-1"))
 	must(t, err)
 	defer zombie.Close()
 	must(t, zombie.BeginTransaction())

@@ -24,7 +24,7 @@ import (
 var endlessEpoch = props{"transaction.boundary.interval.ms": "400000", "producer.override.transaction.timeout.ms": "900000"}
 
 func (r *rig) admin() *kadm.Client {
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.brokers))
+	client, err := kgo.NewClient(testenv.Seeds(r.brokers))
 	if err != nil {
 		r.Fatal(err)
 	}

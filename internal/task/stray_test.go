@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/connectd-io/connectd/internal/task"
+	"github.com/connectd-io/connectd/internal/testenv"
 )
 
 // delayFirst drops the connection of the first request of a kind, so that its
@@ -31,7 +32,7 @@ func (r *rig) delayFirst(cluster *kfake.Cluster, key kmsg.Key) (deliver func()) 
 		}
 		versions := kversion.Stable()
 		versions.SetMaxKeyVersion(key.Int16(), (*req).GetVersion())
-		client, err := kgo.NewClient(kgo.SeedBrokers(r.brokers), kgo.MaxVersions(versions))
+		client, err := kgo.NewClient(testenv.Seeds(r.brokers), kgo.MaxVersions(versions))
 		if err == nil {
 			defer client.Close()
 			_, err = client.Request(r.Context(), *req)

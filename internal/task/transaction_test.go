@@ -179,7 +179,7 @@ func TestStalledCommitsSpendTheRestartBudget(t *testing.T) {
 func TestAbortedInputIsNotReadAndLagReachesZero(t *testing.T) {
 	r := newRig(t)
 	testenv.CreateTopic(t, r.brokers, r.name, 1, nil)
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.brokers), kgo.TransactionalID(r.name))
+	client, err := kgo.NewClient(testenv.Seeds(r.brokers), kgo.TransactionalID(r.name))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,13 +13,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Kafka returns the bootstrap address of the shared broker.
+// Kafka returns the bootstrap.servers of the shared cluster, which has three brokers.
 func Kafka(tb testing.TB) string {
 	tb.Helper()
 	return requireEnv(tb, "CONNECTD_TEST_KAFKA")
 }
 
-// CreateTopic creates a topic and returns once each of its partitions is served.
+// Seeds is the option of a client for a bootstrap.servers.
+func Seeds(brokers string) kgo.Opt { return kgo.SeedBrokers(strings.Split(brokers, ",")...) }
+
+// CreateTopic creates a topic with a replica on each broker, and returns once
+// every broker knows it and each of its partitions is served.
 func CreateTopic(tb testing.TB, brokers, topic string, partitions int32, configs map[string]string) {
 	tb.Helper()
 	settings := make(map[string]*string, len(configs))
@@ -27,12 +31,20 @@ func CreateTopic(tb testing.TB, brokers, topic string, partitions int32, configs
 		settings[key] = &value
 	}
 	withClient(tb, brokers, "create topic "+topic, func(ctx context.Context, client *kgo.Client) error {
-		if _, err := kadm.NewClient(client).CreateTopic(ctx, partitions, -1, settings, topic); err != nil {
+		admin := kadm.NewClient(client)
+		cluster, err := admin.BrokerMetadata(ctx)
+		if err != nil {
 			return err
 		}
-		// The controller answers before the broker has heard of the topic.
-		return untilSettled(ctx, func() error {
-			layout, err := describeTopic(ctx, client, topic)
+		if _, err := admin.CreateTopic(ctx, partitions, int16(len(cluster.Brokers)), settings, topic); err != nil {
+			return err
+		}
+		// The controller answers before the brokers have heard of the topic.
+		return untilSettled(ctx, func() (err error) {
+			var layout topicLayout
+			for i := 0; i < len(cluster.Brokers) && err == nil; i++ {
+				layout, err = describeTopic(ctx, client.Broker(int(cluster.Brokers[i].NodeID)), topic)
+			}
 			if err != nil {
 				return err
 			}
@@ -44,6 +56,52 @@ func CreateTopic(tb testing.TB, brokers, topic string, partitions int32, configs
 			return nil
 		})
 	})
+}
+
+// DeleteTopic returns once no broker has the topic, or each has a new one of its name.
+func DeleteTopic(tb testing.TB, brokers, topic string) {
+	tb.Helper()
+	withClient(tb, brokers, "delete topic "+topic, func(ctx context.Context, client *kgo.Client) error {
+		old, err := describeTopic(ctx, client, topic)
+		if err != nil {
+			return err
+		}
+		if _, err := kadm.NewClient(client).DeleteTopic(ctx, topic); err != nil {
+			return err
+		}
+		return untilSettled(ctx, func() error {
+			for _, broker := range client.DiscoveredBrokers() {
+				if now, _ := describeTopic(ctx, broker, topic); now.TopicID == old.TopicID {
+					return kerr.RequestTimedOut
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// DescribeTopic returns how many replicas a topic's first partition has, and all the topic's settings.
+func DescribeTopic(tb testing.TB, brokers, topic string) (replicas int, settings map[string]string) {
+	tb.Helper()
+	settings = map[string]string{}
+	withClient(tb, brokers, "describe topic "+topic, func(ctx context.Context, client *kgo.Client) error {
+		return untilSettled(ctx, func() error {
+			layout, err := describeTopic(ctx, client, topic)
+			if err != nil {
+				return err
+			}
+			replicas = len(layout.Partitions[0].Replicas)
+			described, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+			if err != nil {
+				return err
+			}
+			for _, setting := range described[0].Configs {
+				settings[setting.Key] = setting.MaybeValue()
+			}
+			return described[0].Err
+		})
+	})
+	return replicas, settings
 }
 
 // Produce writes records, uncompressed, and returns once all are acknowledged.
@@ -108,7 +166,7 @@ func batchSizeBound(record *kgo.Record) int {
 func withClient(tb testing.TB, brokers, what string, do func(context.Context, *kgo.Client) error, opts ...kgo.Opt) {
 	tb.Helper()
 	client, err := kgo.NewClient(append(opts,
-		kgo.SeedBrokers(strings.Split(brokers, ",")...),
+		Seeds(brokers),
 		kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.DisableClientMetrics(),
 	)...)

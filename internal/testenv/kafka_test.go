@@ -23,7 +23,7 @@ func onBothBrokers(t *testing.T, test func(t *testing.T, brokers string)) {
 
 func newClient(t *testing.T, brokers string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(brokers))...)
+	client, err := kgo.NewClient(append(opts, Seeds(brokers))...)
 	must(t, err)
 	t.Cleanup(client.Close)
 	return client

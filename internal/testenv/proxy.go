@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -15,10 +16,8 @@ import (
 // A Kafka client leaves a proxy after its first request, unless the broker
 // advertises the proxy's address.
 type Proxy struct {
-	// Addr is the host:port to dial in place of the target.
+	// Addr is what to dial in place of the targets: a host:port for each, with commas between.
 	Addr string
-
-	target string
 
 	mu      sync.Mutex
 	flowing chan struct{}      // closed unless frozen
@@ -32,17 +31,28 @@ type route struct {
 	reopened chan struct{} // nil unless stranded
 }
 
-// NewProxy starts a proxy to target, a host:port, that lasts until the test ends.
-func NewProxy(tb testing.TB, target string) *Proxy {
+// NewProxy starts a proxy that lasts until the test ends. targets is a
+// host:port, or several with commas between, which then share every fault.
+func NewProxy(tb testing.TB, targets string) *Proxy {
+	tb.Helper()
+	p := &Proxy{flowing: make(chan struct{}), route: new(route)}
+	p.era, p.endEra = context.WithCancel(context.Background())
+	p.Thaw()
+	var addresses []string
+	for target := range strings.SplitSeq(targets, ",") {
+		addresses = append(addresses, p.listen(tb, target))
+	}
+	p.Addr = strings.Join(addresses, ",")
+	return p
+}
+
+// listen returns the address that leads to target.
+func (p *Proxy) listen(tb testing.TB, target string) string {
 	tb.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		tb.Fatalf("start a proxy: %v", err)
 	}
-	p := &Proxy{Addr: listener.Addr().String(), target: target, flowing: make(chan struct{}), route: new(route)}
-	p.era, p.endEra = context.WithCancel(context.Background())
-	p.Thaw()
-
 	var accepting, serving sync.WaitGroup
 	accepting.Go(func() {
 		for {
@@ -54,7 +64,7 @@ func NewProxy(tb testing.TB, target string) *Proxy {
 				return
 			}
 			era, way := p.current()
-			serving.Go(func() { p.serve(era, way, client) })
+			serving.Go(func() { p.serve(era, way, client, target) })
 		}
 	})
 	tb.Cleanup(func() {
@@ -63,7 +73,7 @@ func NewProxy(tb testing.TB, target string) *Proxy {
 		p.Cut()
 		serving.Wait()
 	})
-	return p
+	return listener.Addr().String()
 }
 
 // BlackHole returns the host:port of a listener that accepts connections and
@@ -140,14 +150,14 @@ func (p *Proxy) awaitFlow(ctx context.Context, way *route) bool {
 	return ctx.Err() == nil
 }
 
-func (p *Proxy) serve(era context.Context, way *route, client *net.TCPConn) {
+func (p *Proxy) serve(era context.Context, way *route, client *net.TCPConn, target string) {
 	ctx, drop := context.WithCancel(era)
 	defer drop()
 	defer client.Close()
 	if !p.awaitFlow(ctx, way) {
 		return
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}

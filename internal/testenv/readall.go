@@ -58,7 +58,7 @@ type (
 	partitionLayout = kmsg.MetadataResponseTopicPartition
 )
 
-func describeTopic(ctx context.Context, client *kgo.Client, topic string) (topicLayout, error) {
+func describeTopic(ctx context.Context, client kmsg.Requestor, topic string) (topicLayout, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	response, err := request.RequestWith(ctx, client)

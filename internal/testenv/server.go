@@ -23,8 +23,6 @@ type Server struct {
 	script string
 	port   int
 	env    []string
-
-	beforeRestart func() // nil for most
 }
 
 // StartPostgres starts a private PostgreSQL server.
@@ -72,9 +70,6 @@ func (s *Server) Start() {
 // TryStart is Start for a server that may refuse to.
 func (s *Server) TryStart() error {
 	s.tb.Helper()
-	if s.beforeRestart != nil {
-		s.beforeRestart()
-	}
 	return s.run("start")
 }
 

@@ -1,7 +1,7 @@
 // Package testenv gives tests real Kafka and PostgreSQL servers, and the means
 // to break the way to them.
 //
-// scripts/test starts one server of each kind for all packages to share, so
+// scripts/test starts three brokers and one database server for all packages to share, so
 // tests name their topics and groups with [Name]. Every helper fails the test
 // when it cannot do its job, so call them from the test's own goroutine. None
 // skips.

@@ -5,6 +5,16 @@
 repo_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache_root=${XDG_CACHE_HOME:-$HOME/.cache}/connectd
 
+# What a broker that serves many short tests changes, so that groups form and transactions expire sooner.
+# shellcheck disable=SC2034
+quick_kafka_settings='
+offsets.topic.num.partitions=3
+transaction.state.log.num.partitions=3
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=500
+transaction.abort.timed.out.transaction.cleanup.interval.ms=500
+log.cleaner.dedupe.buffer.size=16777216'
+
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 
 die() {

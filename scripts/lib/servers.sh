@@ -2,7 +2,7 @@
 # Servers for the length of one script, on free ports. Under set -euo pipefail:
 #
 #   . scripts/lib/servers.sh
-#   start_servers
+#   start_servers 3
 #   supervise go test ./...
 #
 # However the script ends, its EXIT trap ends the command and every server.
@@ -12,8 +12,8 @@
 
 supervised_group=
 
-# start_servers exports CONNECTD_TEST_KAFKA and CONNECTD_TEST_POSTGRES, starting
-# a server for each that is not set already.
+# start_servers BROKERS exports CONNECTD_TEST_KAFKA and CONNECTD_TEST_POSTGRES,
+# starting servers for each that is not set already.
 start_servers() {
 	# Servers that tests start land here too, so a killed test leaves none behind.
 	CONNECTD_SERVERS_DIR=$(mktemp -d "${TMPDIR:-/tmp}/connectd-servers.XXXXXX")
@@ -25,30 +25,32 @@ start_servers() {
 	# Under root, PostgreSQL runs as another user.
 	chmod 755 "$CONNECTD_SERVERS_DIR"
 
-	local port
+	local port ports
 	if [[ -z ${CONNECTD_TEST_POSTGRES:-} ]]; then
-		port=$(start_on_free_port postgres)
+		port=$(start_on_free_ports postgres 1)
 		export CONNECTD_TEST_POSTGRES="postgres://postgres@127.0.0.1:$port/postgres?sslmode=disable"
 	fi
 	if [[ -z ${CONNECTD_TEST_KAFKA:-} ]]; then
-		port=$(start_on_free_port kafka)
-		export CONNECTD_TEST_KAFKA=127.0.0.1:$port
+		ports=$(CONNECTD_KAFKA_SETTINGS="default.replication.factor=$1$quick_kafka_settings"$'\n'${CONNECTD_KAFKA_SETTINGS:-} start_on_free_ports kafka "$1")
+		export CONNECTD_TEST_KAFKA=127.0.0.1:${ports// /,127.0.0.1:}
 	fi
 }
 
-# start_on_free_port KIND prints the port. Only binding a port proves it free,
-# so it tries another when the server finds one taken. internal/testenv has the
-# ports from 20000.
-start_on_free_port() {
-	local port output=$CONNECTD_SERVERS_DIR/$1.out
+# start_on_free_ports KIND COUNT prints the ports. Only binding a port proves it
+# free, so it tries others when a server finds one taken. internal/testenv has
+# the ports from 20000.
+start_on_free_ports() {
+	local first ports output=$CONNECTD_SERVERS_DIR/$1.out
 	for _ in {1..10}; do
-		port=$((10000 + RANDOM % 5000 * 2))
-		say "starting $1 on port $port"
-		if "$repo_root/scripts/$1" start "$port" 2>&1 | tee "$output" >&2; then
-			echo "$port"
+		first=$((10000 + RANDOM % 4990 * 2))
+		mapfile -t ports < <(seq "$first" 2 $((first + 2 * $2 - 1)))
+		say "starting $1 on ${ports[*]}"
+		if "$repo_root/scripts/$1" start "${ports[@]}" 2>&1 | tee "$output" >&2; then
+			echo "${ports[*]}"
 			return
 		fi
 		grep -q 'already in use' "$output" || break
+		"$repo_root/scripts/$1" stop "${ports[@]}"
 	done
 	die "cannot start $1"
 }
