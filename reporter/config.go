@@ -19,8 +19,8 @@ type Config struct {
 
 	Topic             string            `key:"errors.deadletterqueue.topic.name" doc:"The topic for dead letters. It is created if it is missing."`
 	Partitions        int               `key:"errors.deadletterqueue.topic.partitions" default:"1" min:"1" doc:"Partitions of a DLQ topic that connectd creates."`
-	ReplicationFactor int               `key:"errors.deadletterqueue.topic.replication.factor" default:"-1" min:"-1" max:"32767" doc:"Its replication factor; -1 takes the broker's."`
-	TopicSettings     map[string]string `key:"errors.deadletterqueue.topic.<setting>" doc:"Its other settings. retention.ms is -1 unless set, so that letters never expire."`
+	ReplicationFactor int               `key:"errors.deadletterqueue.topic.replication.factor" min:"-1" max:"32767" doc:"Its replicas; -1 for the broker's default. Unset, as many as the worker's internal topics get by default: 3, unless the cluster is smaller or keeps more."`
+	TopicSettings     map[string]string `key:"errors.deadletterqueue.topic.<setting>" doc:"Its other settings. Unless set, cleanup.policy is delete, and retention.ms and retention.bytes are -1, so that letters are never compacted or expired."`
 	ContextHeaders    bool              `key:"errors.deadletterqueue.context.headers.enable" default:"true" doc:"Adds the __connect.errors.* headers, which say where a letter came from and why."`
 
 	Sink      string `key:"errors.sink.connector.class" doc:"A sink connector that gets each dead letter as JSON, at least once. Its keys follow as errors.sink.KEY."`
@@ -60,9 +60,6 @@ func (c Config) Validate() []connect.Problem {
 			Key: "errors.deadletterqueue.topic.name", Warning: true,
 			Message: "is not set, so records that fail will be dropped; set it, or errors.sink.connector.class, to keep them",
 		})
-	}
-	if c.ReplicationFactor == 0 {
-		problems = append(problems, connect.Problem{Key: "errors.deadletterqueue.topic.replication.factor", Message: "must be -1, or at least 1"})
 	}
 	if c.Topic != "" && !c.ContextHeaders {
 		problems = append(problems, connect.Problem{

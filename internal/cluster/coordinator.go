@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"reflect"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -13,14 +16,31 @@ import (
 	"github.com/segmentio/kafka-go/protocol/leavegroup"
 	"github.com/segmentio/kafka-go/protocol/syncgroup"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
 )
 
-// A coordinator makes the four requests of Kafka's group protocol. kafka-go's
-// Client would force the consumer's encoding on the metadata.
+// A coordinator makes the four requests of Kafka's group protocol, each of the
+// broker that has the group now. kafka-go's Client would force the consumer's
+// encoding on the metadata. It is safe for concurrent use.
 type coordinator struct {
 	Config
-	transport *kafkago.Transport
+	transport *kafka.Transport
+
+	brokerMu sync.Mutex
+	broker   *groupBroker // the last that was found
+}
+
+// A groupBroker is a broker for as long as it is taken to be the coordinator.
+type groupBroker struct {
+	address net.Addr
+	doubted atomic.Bool // a request to it has failed
+
+	// current ends when the group is found elsewhere. A join that waits on a
+	// silent broker would else do so for longer than the member's session.
+	current context.Context
+	depose  context.CancelFunc
 }
 
 // A ticket is a member's place in one generation of the group.
@@ -29,28 +49,86 @@ type ticket struct {
 	generation int32
 }
 
-func newCoordinator(c Config) coordinator {
-	transport := c.Kafka.NewTransport()
-	transport.MetadataTopics = []string{} // nil asks for every topic, again and again
-	return coordinator{c, transport}
+func newCoordinator(c Config) *coordinator {
+	return &coordinator{Config: c, transport: c.Kafka.NewTransport()}
 }
 
-func roundTrip[R kafkago.Response](ctx context.Context, c coordinator, limit time.Duration, request kafkago.Request, code func(R) int16) (response R, err error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// find asks the cluster where the group is.
+func (c *coordinator) find(ctx context.Context) (*groupBroker, error) {
+	address, err := c.transport.Coordinator(ctx, c.Group)
+	if err != nil {
+		return nil, err
+	}
+	c.brokerMu.Lock()
+	defer c.brokerMu.Unlock()
+	if old := c.broker; old != nil {
+		if old.address.String() == address.String() {
+			old.doubted.Store(false)
+			return old, nil
+		}
+		old.depose()
+	}
+	c.broker = &groupBroker{address: address}
+	c.broker.current, c.broker.depose = context.WithCancel(context.Background())
+	return c.broker, nil
+}
+
+// known returns the coordinator, and finds it if the last one is in doubt.
+func (c *coordinator) known(ctx context.Context) (*groupBroker, error) {
+	c.brokerMu.Lock()
+	b := c.broker
+	c.brokerMu.Unlock()
+	if b == nil || b.doubted.Load() {
+		return c.find(ctx)
+	}
+	return b, nil
+}
+
+func roundTrip[R kafkago.Response](ctx context.Context, c *coordinator, request kafkago.Request, code func(R) int16) (response R, err error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answer, err := c.transport.RoundTrip(ctx, kafkago.TCP(c.Kafka.Brokers...), request)
+	b, err := c.known(ctx)
 	if err != nil {
 		return response, err
 	}
-	if response = answer.(R); code(response) != 0 {
-		return response, kafkago.Error(code(response))
+	defer context.AfterFunc(b.current, cancel)()
+	answer, err := c.transport.RoundTrip(ctx, b.address, request)
+	if err != nil && b.current.Err() != nil {
+		err = kafkago.NotCoordinatorForGroup
 	}
-	return response, nil
+	if err == nil {
+		response = answer.(R)
+		if code(response) != 0 {
+			err = kafkago.Error(code(response))
+		}
+	}
+	if isAway(err) {
+		b.doubted.Store(true)
+	}
+	return response, err
+}
+
+// isAway reports whether a request did not reach the group, which may be on another broker by now.
+func isAway(err error) bool {
+	return retry.IsTransient(kafka.Classify(err)) && !errors.Is(err, kafkago.RebalanceInProgress)
+}
+
+// followMove repeats a quick request while the group is away, for as long as ctx lasts.
+func followMove(ctx context.Context, request func() error) (err error) {
+	_ = retry.Policy{Timeout: -1, MaxDelay: 500 * time.Millisecond}.Do(ctx, func() error {
+		if err = request(); isAway(err) {
+			return connect.Transient(err)
+		}
+		return nil
+	}, nil) // err has the result
+	return err
 }
 
 // join returns once every member has joined, or has been silent for its session.
-func (c coordinator) join(ctx context.Context, member string, b bid) (*joingroup.Response, error) {
-	return roundTrip(ctx, c, c.RebalanceTimeout+c.SessionTimeout, &joingroup.Request{
+func (c *coordinator) join(ctx context.Context, member string, b bid) (*joingroup.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.RebalanceTimeout+c.SessionTimeout)
+	defer cancel()
+	return roundTrip(ctx, c, &joingroup.Request{
 		GroupID: c.Group, MemberID: member, GroupInstanceID: c.Instance,
 		SessionTimeoutMS: int32(c.SessionTimeout.Milliseconds()), RebalanceTimeoutMS: int32(c.RebalanceTimeout.Milliseconds()),
 		ProtocolType: protocolType, Protocols: []joingroup.RequestProtocol{{Name: protocolName, Metadata: encode(b)}},
@@ -58,7 +136,7 @@ func (c coordinator) join(ctx context.Context, member string, b bid) (*joingroup
 }
 
 // sync returns the member's share. The leader gives those of all.
-func (c coordinator) sync(ctx context.Context, t ticket, shares []share) ([]byte, error) {
+func (c *coordinator) sync(ctx context.Context, t ticket, shares []share) ([]byte, error) {
 	request := &syncgroup.Request{
 		GroupID: c.Group, MemberID: t.member, GenerationID: t.generation, GroupInstanceID: c.Instance,
 		ProtocolType: protocolType, ProtocolName: protocolName,
@@ -66,7 +144,9 @@ func (c coordinator) sync(ctx context.Context, t ticket, shares []share) ([]byte
 	for _, s := range shares {
 		request.Assignments = append(request.Assignments, syncgroup.RequestAssignment{MemberID: s.Member, Assignment: encode(s)})
 	}
-	response, err := roundTrip(ctx, c, c.RebalanceTimeout, request, func(r *syncgroup.Response) int16 { return r.ErrorCode })
+	ctx, cancel := context.WithTimeout(ctx, c.RebalanceTimeout)
+	defer cancel()
+	response, err := roundTrip(ctx, c, request, func(r *syncgroup.Response) int16 { return r.ErrorCode })
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +154,14 @@ func (c coordinator) sync(ctx context.Context, t ticket, shares []share) ([]byte
 }
 
 // heartbeat gives up in time for another try within the lease.
-func (c coordinator) heartbeat(ctx context.Context, t ticket) error {
+func (c *coordinator) heartbeat(ctx context.Context, t ticket) error {
 	request := &heartbeat.Request{GroupID: c.Group, MemberID: t.member, GenerationID: t.generation, GroupInstanceID: c.Instance}
-	_, err := roundTrip(ctx, c, c.SessionTimeout/3, request, heartbeatCode)
-	return err
+	ctx, cancel := context.WithTimeout(ctx, c.SessionTimeout/3)
+	defer cancel()
+	return followMove(ctx, func() error {
+		_, err := roundTrip(ctx, c, request, heartbeatCode)
+		return err
+	})
 }
 
 // heartbeatCode mends kafka-go v0.4.51, which reads the answer's two fields in
@@ -93,14 +177,18 @@ func heartbeatCode(r *heartbeat.Response) int16 {
 	return r.ErrorCode
 }
 
-func (c coordinator) leave(ctx context.Context, member string) error {
+func (c *coordinator) leave(ctx context.Context, member string) error {
 	request := &leavegroup.Request{GroupID: c.Group, Members: []leavegroup.RequestMember{{MemberID: member, GroupInstanceID: c.Instance}}}
-	_, err := roundTrip(ctx, c, c.SessionTimeout, request, func(r *leavegroup.Response) int16 { return r.ErrorCode })
-	return err
+	ctx, cancel := context.WithTimeout(ctx, c.SessionTimeout)
+	defer cancel()
+	return followMove(ctx, func() error {
+		_, err := roundTrip(ctx, c, request, func(r *leavegroup.Response) int16 { return r.ErrorCode })
+		return err
+	})
 }
 
 // explain classifies a failure to join, and says what to do about a refusal.
-func (c coordinator) explain(err error) error {
+func (c *coordinator) explain(err error) error {
 	switch {
 	case errors.Is(err, kafkago.InconsistentGroupProtocol):
 		return fmt.Errorf("group %q has members that are not connectd workers, such as Java Kafka Connect workers, and the two cannot share a cluster: "+

@@ -18,7 +18,7 @@ func TestTheCoordinatorsRefusalOfAHeartbeatIsHeard(t *testing.T) {
 		t.Fatal(problems)
 	}
 	c := newCoordinator(Config{Kafka: settings, Group: testenv.Name(t, "group"), Instance: "i", SessionTimeout: time.Minute})
-	defer c.transport.CloseIdleConnections()
+	defer c.transport.Close()
 	err := retry.Policy{Timeout: time.Minute, MaxDelay: time.Second}.Do(t.Context(), func() error {
 		return kafka.Classify(c.heartbeat(t.Context(), ticket{"stranger", 1}))
 	}, nil)

@@ -21,9 +21,10 @@ func (m *Member) keepLease(ctx context.Context) {
 		t := m.joined
 		m.mu.Unlock()
 		var err error
-		if sent := time.Now(); t.member != "" {
-			err = m.heartbeat(ctx, t)
-			m.heard(t, sent, err)
+		if t.member != "" {
+			err = m.beat(ctx, t)
+		} else {
+			_, err = m.find(ctx) // which frees a first join from a coordinator that was lost
 		}
 		live := m.View().Live
 		if held && !live && ctx.Err() == nil {
@@ -34,7 +35,27 @@ func (m *Member) keepLease(ctx context.Context) {
 	}
 }
 
-// heard acts on the answer to a heartbeat.
+// beat sends a heartbeat, and acts on its answer.
+//
+// A coordinator that is still loading its groups accepts anybody's heartbeat.
+// That is enough to keep a lease, since every session starts anew once it has
+// loaded. A member whose lease has ended may have been expelled, so it also
+// asks for its share again, which only a member gets.
+func (m *Member) beat(ctx context.Context, t ticket) error {
+	sent := time.Now()
+	err := m.heartbeat(ctx, t)
+	m.mu.Lock()
+	lapsed := err == nil && !m.lease.live() && m.synced == t
+	m.mu.Unlock()
+	if lapsed {
+		ctx, cancel := context.WithTimeout(ctx, m.SessionTimeout/3)
+		defer cancel()
+		_, err = m.sync(ctx, t, nil)
+	}
+	m.heard(t, sent, err)
+	return err
+}
+
 func (m *Member) heard(t ticket, sent time.Time, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

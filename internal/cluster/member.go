@@ -60,7 +60,7 @@ type Host interface {
 
 // A Member is one worker's membership. It is safe for concurrent use.
 type Member struct {
-	coordinator
+	*coordinator
 	host   Host
 	review chan struct{}
 	cancel context.CancelFunc
@@ -118,7 +118,7 @@ func (m *Member) Leave(ctx context.Context) {
 			m.Log.Warn("Cannot leave the group; other workers take over after session.timeout.ms", "error", err)
 		}
 	}
-	m.transport.CloseIdleConnections()
+	m.transport.Close()
 }
 
 // Review tells the member that the work has changed, or that a task has stopped.

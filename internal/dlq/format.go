@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/connectd-io/connectd/internal/kafka"
 )
 
 // This file is the stored form of the jobs topic. Every record has a key of its
@@ -58,10 +60,11 @@ type order struct {
 	Selection string `json:"selection"`
 
 	// Its letters are the open ones that match, below these offsets of the DLQ topic.
-	Filter filter              `json:"filter"`
-	Ends   map[int32]int64     `json:"ends"`
-	Edits  map[uint64]Exported `json:"edits,omitempty"`
-	Shares []share             `json:"shares"`
+	Filter  filter              `json:"filter"`
+	Ends    map[int32]int64     `json:"ends"`
+	TopicID kafka.TopicID       `json:"topic_id,omitempty"` // of that topic; a later one of its name has none of them
+	Edits   map[uint64]Exported `json:"edits,omitempty"`
+	Shares  []share             `json:"shares"`
 }
 
 // A filter chooses letters. The zero filter chooses all.

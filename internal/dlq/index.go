@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/connectd-io/connectd/internal/kafka"
 )
 
 // maxCauses bounds what fields named by payloads can add. Further ones are grouped by code alone.
@@ -48,7 +50,7 @@ type indexKey struct {
 }
 
 type contents struct {
-	topicID            [16]byte
+	topicID            kafka.TopicID
 	starts, next, ends map[int32]int64
 	unattributed       int
 
@@ -60,7 +62,7 @@ type contents struct {
 	causeIDs    map[string]uint16
 }
 
-func newContents(topicID [16]byte) contents {
+func newContents(topicID kafka.TopicID) contents {
 	return contents{topicID: topicID, next: map[int32]int64{}, laneNumbers: map[string]map[int32]uint32{}, causeIDs: map[string]uint16{}}
 }
 
@@ -85,7 +87,7 @@ func (x *index) refresh(ctx context.Context, how depth, until time.Time) error {
 	defer x.reading.Release(1)
 	t, err := x.reader.open(ctx, x.topic)
 	if errors.Is(err, errNoTopic) {
-		x.setBounds([16]byte{}, nil, nil)
+		x.setBounds("", nil, nil)
 		return nil
 	} else if err != nil {
 		return err
@@ -98,7 +100,7 @@ func (x *index) refresh(ctx context.Context, how depth, until time.Time) error {
 	if err != nil {
 		return err
 	}
-	x.setBounds(t.id, starts, ends)
+	x.setBounds(kafka.TopicIDOf(t.id), starts, ends)
 	for _, partition := range t.numbers() {
 		err := t.scan(ctx, partition, x.next[partition], ends[partition], func(s stretch) error {
 			if x.take(partition, s); !until.IsZero() && time.Now().After(until) {
@@ -114,7 +116,7 @@ func (x *index) refresh(ctx context.Context, how depth, until time.Time) error {
 }
 
 // setBounds starts over for a new topic, and once most entries have expired.
-func (x *index) setBounds(topicID [16]byte, starts, ends map[int32]int64) {
+func (x *index) setBounds(topicID kafka.TopicID, starts, ends map[int32]int64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	expired := 0

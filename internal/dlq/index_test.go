@@ -25,7 +25,7 @@ func testLetter(at int64, value, headers string) *kgo.Record {
 }
 
 func indexOf(records ...*kgo.Record) *index {
-	x := &index{indexKey: indexKey{connector: "c"}, contents: newContents([16]byte{})}
+	x := &index{indexKey: indexKey{connector: "c"}, contents: newContents("")}
 	x.take(0, stretch{records: records})
 	return x
 }

@@ -121,7 +121,7 @@ func (v *view) draft(ctx context.Context, action string, r Request) (*order, err
 	if err := v.listLetters(ctx, o, r); err != nil {
 		return nil, err
 	}
-	v.read(func(*ledger) { o.Ends = maps.Clone(v.index.next) })
+	v.read(func(*ledger) { o.Ends, o.TopicID = maps.Clone(v.index.next), v.index.topicID })
 	counts := map[lane]int{}
 	v.eachOf(o, "", func(e *entry) { counts[v.laneOf(o, e)]++ })
 	for l, letters := range counts {
@@ -147,7 +147,7 @@ func (v *view) laneOf(o *order, e *entry) lane {
 // eachOf calls f for each letter of an order that the given job has not been through.
 func (v *view) eachOf(o *order, job string, f func(*entry)) {
 	v.each(o.Filter, func(l *ledger, e *entry, state string) {
-		if state != stateOpen || e.offset >= o.Ends[int32(e.partition)] {
+		if state != stateOpen || e.offset >= o.Ends[int32(e.partition)] || o.TopicID.Differs(v.index.topicID) {
 			return
 		}
 		if m, marked := l.marks[v.markID(e)]; !marked || m.finding.Value().job != job {

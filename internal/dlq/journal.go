@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/connectd-io/connectd/connect"
@@ -44,6 +43,9 @@ func newJournal(c Config) (*journal, error) {
 func (j *journal) catchUp(ctx context.Context, how depth) error {
 	t, err := j.reader.open(ctx, j.config.Topic.Name)
 	if errors.Is(err, errNoTopic) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.exists = false
 		return nil
 	} else if err != nil {
 		return err
@@ -57,10 +59,15 @@ func (j *journal) catchUp(ctx context.Context, how depth) error {
 	}
 	defer j.reading.Release(1)
 	j.mu.Lock()
-	if j.exists = true; j.topicID != t.id {
+	recreated := kafka.TopicIDOf(j.topicID).Differs(kafka.TopicIDOf(t.id))
+	if j.topicID != t.id {
 		j.topicID, j.next, j.ledgers = t.id, 0, map[string]*ledger{}
 	}
+	j.exists = true
 	j.mu.Unlock()
+	if recreated {
+		j.reader.PurgeTopicsFromProducing(t.name) // or the client would write to the old topic for ever
+	}
 	return t.scan(ctx, 0, j.next, ends[0], j.take)
 }
 
@@ -192,20 +199,9 @@ func (j *journal) prepare(ctx context.Context) error {
 	}, nil)
 }
 
-const preferredReplicas = 3
-
 func (j *journal) create(ctx context.Context, admin *kafka.Admin, topic kafka.Topic) error {
 	if !j.config.CreateTopic {
 		return fmt.Errorf("topic %q does not exist; create it with one partition and cleanup.policy=compact, or set internal.topics.automatic.creation.enable=true", topic.Name)
-	}
-	if topic.ReplicationFactor == 0 {
-		request := kmsg.NewPtrMetadataRequest()
-		request.Topics = []kmsg.MetadataRequestTopic{} // nil asks for every topic
-		cluster, err := request.RequestWith(ctx, j.reader)
-		if err != nil {
-			return kafka.Classify(fmt.Errorf("reach Kafka: %w", err))
-		}
-		topic.ReplicationFactor = min(preferredReplicas, len(cluster.Brokers))
 	}
 	topic.Partitions, topic.Settings = 1, map[string]string{"cleanup.policy": "compact"}
 	return admin.EnsureTopic(ctx, topic)

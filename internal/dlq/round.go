@@ -264,7 +264,7 @@ func (r *round) choose(s stake, batch []*candidate) (replay *task.Replay, writte
 
 // transactionalJournal names the journal if the task's transactions can reach it.
 func (r *round) transactionalJournal() string {
-	if slices.Equal(r.plan.ProducerClient.Brokers, r.config.Catalog.Kafka().Brokers) {
+	if r.plan.ProducerClient.SameCluster(r.config.Catalog.Kafka()) {
 		return r.config.Topic.Name
 	}
 	return ""

@@ -13,7 +13,6 @@ package dlq
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -121,7 +120,7 @@ func (s *Service) Close() {
 
 // dlqClient reaches the cluster that the connector writes its letters to.
 func dlqClient(p *plan.Plan) kafka.Settings {
-	if slices.Equal(p.ConsumerClient.Brokers, p.ProducerClient.Brokers) {
+	if p.ConsumerClient.SameCluster(p.ProducerClient) {
 		return p.ConsumerClient
 	}
 	return p.ProducerClient

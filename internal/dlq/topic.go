@@ -70,7 +70,7 @@ func (r *reader) open(ctx context.Context, name string) (*topic, error) {
 func (r *reader) topicNames(ctx context.Context) (names []string, _ error) {
 	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, r)
 	if err != nil {
-		return nil, kafka.Classify(fmt.Errorf("list topics: %w", err))
+		return nil, kafka.Unanswered(fmt.Errorf("list topics: %w", err))
 	}
 	for _, t := range response.Topics {
 		if t.Topic != nil && !t.IsInternal {
@@ -92,7 +92,7 @@ func (t *topic) locate(ctx context.Context) error {
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &t.name}}
 	response, err := request.RequestWith(ctx, t.reader)
 	if err != nil {
-		return err
+		return kafka.Unanswered(err)
 	}
 	if len(response.Topics) != 1 {
 		return errNoAnswer
@@ -148,7 +148,7 @@ func (t *topic) offsets(ctx context.Context, when int64, stable bool) (map[int32
 		}
 		response, err := request.RequestWith(ctx, t.reader)
 		if err != nil {
-			return err
+			return kafka.Unanswered(err)
 		}
 		for _, answer := range response.Topics {
 			for _, p := range answer.Partitions {
@@ -206,12 +206,11 @@ func (t *topic) fetchRaw(ctx context.Context, partition int32, offset int64) (*k
 		request.IsolationLevel = 1
 	}
 	response, err := request.RequestWith(ctx, t.reader.Broker(int(located.Leader)))
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
-	}
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, kafka.Unanswered(err)
+	case response.ErrorCode != 0:
+		return nil, kerr.ErrorForCode(response.ErrorCode)
 	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
 		return nil, errNoAnswer
 	}
@@ -232,7 +231,7 @@ func (t *topic) scan(ctx context.Context, partition int32, from, to int64, take 
 		case s.ended:
 			return t.failure(connect.Transient(fmt.Errorf("partition %d ends before offset %d", partition, to)))
 		case s.next == from && time.Since(moved) > transactionWait:
-			return t.failure(connect.Transient(fmt.Errorf("a transaction is still open at offset %d of partition %d", from, partition)))
+			return t.failure(errOpenTransaction(place{partition, from}))
 		case s.next == from:
 			continue
 		}
@@ -265,7 +264,7 @@ func (t *topic) records(ctx context.Context, places []place) ([]*kgo.Record, err
 		at := places[i]
 		if n == 0 || at.partition != places[order[n-1]].partition || at.offset >= last.next {
 			var err error
-			if last, err = t.fetch(ctx, at.partition, at.offset); err != nil {
+			if last, err = t.fetchSettled(ctx, at); err != nil {
 				return nil, err
 			}
 		}
@@ -274,6 +273,21 @@ func (t *topic) records(ctx context.Context, places []place) ([]*kgo.Record, err
 		}
 	}
 	return found, nil
+}
+
+// fetchSettled waits out a new leader, which for a moment hides committed records behind an old stable offset.
+func (t *topic) fetchSettled(ctx context.Context, at place) (s stretch, err error) {
+	err = hiccup.Do(ctx, func() error {
+		if s, err = t.fetch(ctx, at.partition, at.offset); err == nil && s.next == at.offset && !s.ended {
+			return t.failure(errOpenTransaction(at))
+		}
+		return err
+	}, nil)
+	return s, err
+}
+
+func errOpenTransaction(at place) error {
+	return connect.Transient(fmt.Errorf("a transaction is still open at offset %d of partition %d", at.offset, at.partition))
 }
 
 // detached copies a record, which would else keep its whole fetch in memory.

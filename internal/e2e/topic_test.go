@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/internal/testenv"
@@ -30,6 +33,18 @@ func (f *flow) readsTopic() {
 	f.t.Helper()
 	in := f.newTopic("_in", inputPartitions, nil)
 	f.from, f.config["topics"] = in, in.name
+}
+
+// recreate deletes the topic and makes it anew, unless a consumer has the broker do that first.
+func (to *topic) recreate() {
+	t := to.flow.t
+	t.Helper()
+	testenv.DeleteTopic(t, testenv.Kafka(t), to.name)
+	if _, err := kadm.NewClient(to.flow.kafka).CreateTopic(t.Context(), to.partitions, -1, nil, to.name); !errors.Is(err, kerr.TopicAlreadyExists) {
+		must(t, err)
+	}
+	to.flow.kafka.PurgeTopicsFromClient(to.name)
+	clear(to.ends)
 }
 
 // add gives each partition a key of its own, so that a copy of the topic keeps its records together.

@@ -5,42 +5,44 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"sync"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol/offsetcommit"
 
 	"github.com/connectd-io/connectd/connect"
 )
 
-// An Admin administers topics and group offsets. It is safe for concurrent
-// use. Every call has a deadline, and its errors are classified.
+// An Admin administers topics and group offsets, for one job in one goroutine.
+// Every call has a deadline, and its errors are classified.
 type Admin struct {
 	client    *kafkago.Client
-	transport *kafkago.Transport
-	settings  Settings
+	transport *Transport
+	cluster   Cluster // zero until a broker has answered, and after a failure
 }
 
 // NewAdmin returns an Admin, which connects on first use.
-func NewAdmin(s Settings) *Admin { return newAdmin(s) }
-
-func newAdmin(s Settings, topics ...string) *Admin {
-	transport := s.NewTransport(topics...)
-	return &Admin{
-		client:    &kafkago.Client{Addr: kafkago.TCP(s.Brokers...), Timeout: s.RequestTimeout, Transport: transport},
-		transport: transport,
-		settings:  s,
-	}
+func NewAdmin(s Settings) *Admin {
+	transport := s.NewTransport()
+	return &Admin{client: &kafkago.Client{Timeout: s.RequestTimeout, Transport: transport}, transport: transport}
 }
 
 // Close drops the connections.
-func (a *Admin) Close() { a.transport.CloseIdleConnections() }
+func (a *Admin) Close() { a.transport.Close() }
 
-// metadata asks through a transport of its own, since each answers from a cache.
-func (a *Admin) metadata(ctx context.Context, topics ...string) (*kafkago.MetadataResponse, error) {
-	a = newAdmin(a.settings, topics...)
-	defer a.Close()
-	return a.client.Metadata(ctx, &kafkago.MetadataRequest{Topics: append([]string{}, topics...)})
+// ask makes a request of a live broker, which is the same until one fails.
+func (a *Admin) ask(ctx context.Context, request func(broker net.Addr) error) (err error) {
+	if a.cluster.Answered == "" {
+		if a.cluster, err = a.transport.Locate(ctx); err != nil {
+			return err
+		}
+	}
+	if err = request(kafkago.TCP(a.cluster.Answered)); err != nil && codeOf(err) == nil {
+		a.cluster = Cluster{}
+	}
+	return err
 }
 
 func failure(err error, format string, args ...any) error {
@@ -52,186 +54,191 @@ func failure(err error, format string, args ...any) error {
 
 // ClusterID returns the cluster's id.
 func (a *Admin) ClusterID(ctx context.Context) (string, error) {
-	resp, err := a.metadata(ctx)
-	if err != nil {
-		return "", failure(err, "reach Kafka")
-	}
-	return resp.ClusterID, nil
+	cluster, err := a.transport.Locate(ctx)
+	return cluster.ID, failure(err, "reach Kafka")
 }
 
 // Partitions returns how many partitions a topic has.
 func (a *Admin) Partitions(ctx context.Context, topic string) (int, error) {
-	resp, err := a.metadata(ctx, topic)
+	partitions, err := a.describe(ctx, topic)
+	return len(partitions), failure(err, "describe topic %q", topic)
+}
+
+func (a *Admin) describe(ctx context.Context, topic string) (partitions []kafkago.Partition, _ error) {
+	err := a.ask(ctx, func(broker net.Addr) (err error) {
+		partitions, err = a.describeAt(ctx, broker, topic)
+		return err
+	})
+	return partitions, err
+}
+
+func (a *Admin) describeAt(ctx context.Context, broker net.Addr, topic string) ([]kafkago.Partition, error) {
+	resp, err := a.client.Metadata(ctx, &kafkago.MetadataRequest{Addr: broker, Topics: []string{topic}})
 	switch {
 	case err != nil:
+		return nil, err
 	case len(resp.Topics) == 0:
-		err = kafkago.UnknownTopicOrPartition
-	case resp.Topics[0].Error != nil:
-		err = resp.Topics[0].Error
-	default:
-		return len(resp.Topics[0].Partitions), nil
+		return nil, kafkago.UnknownTopicOrPartition
 	}
-	return 0, failure(err, "describe topic %q", topic)
+	return resp.Topics[0].Partitions, resp.Topics[0].Error
 }
 
 // A Topic is a topic to create. A count of -1 takes the broker's default.
 type Topic struct {
-	Name                          string
-	Partitions, ReplicationFactor int
-	Settings                      map[string]string
+	Name       string
+	Partitions int
+
+	// With zero, the topic gets as many replicas as the cluster keeps of its own
+	// group offsets, and at least three if it has so many brokers.
+	ReplicationFactor int
+
+	Settings map[string]string
 }
 
+const (
+	preferredReplicas = 3
+	groupOffsetsTopic = "__consumer_offsets"
+
+	// announceTimeout is how long a new topic waits for a broker that has not heard of it.
+	announceTimeout = 2 * time.Second
+)
+
 // EnsureTopic creates a topic unless it exists, which takes no right to create.
+// While the cluster lacks brokers that it should have, the error is transient.
 func (a *Admin) EnsureTopic(ctx context.Context, t Topic) error {
 	if _, err := a.Partitions(ctx, t.Name); !errors.Is(err, kafkago.UnknownTopicOrPartition) {
 		return err
 	}
-	config := kafkago.TopicConfig{Topic: t.Name, NumPartitions: t.Partitions, ReplicationFactor: t.ReplicationFactor}
-	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
-		config.ConfigEntries = append(config.ConfigEntries, kafkago.ConfigEntry{ConfigName: name, ConfigValue: t.Settings[name]})
-	}
-	a = newAdmin(a.settings, t.Name) // the call would wait for ever on a transport that does not ask about the topic
-	defer a.Close()
-	resp, err := a.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Topics: []kafkago.TopicConfig{config}})
-	if err == nil {
-		err = resp.Errors[t.Name]
-	}
-	if err != nil && !errors.Is(err, kafkago.TopicAlreadyExists) {
+	if err := a.create(ctx, t); err != nil && !errors.Is(err, kafkago.TopicAlreadyExists) {
 		return failure(err, "create topic %q", t.Name)
 	}
+	a.awaitAnnouncement(ctx, t.Name)
 	return awaitTopic.Do(ctx, func() error {
 		_, err := a.Partitions(ctx, t.Name)
 		return err
 	}, nil)
 }
 
+// create lets the controller say how many brokers there are: it counts those
+// that are down, which metadata leaves out.
+func (a *Admin) create(ctx context.Context, t Topic) error {
+	expected, err := a.expectedReplicas(ctx)
+	if err != nil {
+		return err
+	}
+	replicas, fewest := t.ReplicationFactor, t.ReplicationFactor
+	if replicas == 0 {
+		replicas, fewest = max(preferredReplicas, expected), max(1, expected)
+	}
+	for ; replicas >= fewest; replicas-- {
+		if err = a.createWith(ctx, t, replicas); !errors.Is(err, kafkago.InvalidReplicationFactor) {
+			return err
+		}
+	}
+	if 0 < fewest && fewest <= expected {
+		return connect.Transient(fmt.Errorf("it needs %d replicas, and too few brokers are up; start the others, or set a lower replication factor for it: %w", fewest, err))
+	}
+	return err
+}
+
+// expectedReplicas returns how many replicas the cluster's group offsets have,
+// or zero if it has none or may not tell.
+func (a *Admin) expectedReplicas(ctx context.Context) (int, error) {
+	partitions, err := a.describe(ctx, groupOffsetsTopic)
+	if err != nil && codeOf(err) == nil {
+		return 0, err
+	}
+	if len(partitions) == 0 {
+		return 0, nil
+	}
+	// A partition that is being moved has more.
+	fewest := slices.MinFunc(partitions, func(a, b kafkago.Partition) int { return len(a.Replicas) - len(b.Replicas) })
+	return len(fewest.Replicas), nil
+}
+
+func (a *Admin) createWith(ctx context.Context, t Topic, replicas int) error {
+	config := kafkago.TopicConfig{Topic: t.Name, NumPartitions: t.Partitions, ReplicationFactor: replicas}
+	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
+		config.ConfigEntries = append(config.ConfigEntries, kafkago.ConfigEntry{ConfigName: name, ConfigValue: t.Settings[name]})
+	}
+	return a.ask(ctx, func(net.Addr) error {
+		resp, err := a.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Addr: kafkago.TCP(a.cluster.Controller), Topics: []kafkago.TopicConfig{config}})
+		if err != nil {
+			return err
+		}
+		return resp.Errors[t.Name]
+	})
+}
+
+// awaitAnnouncement waits for every broker to know a new topic. The next client
+// may ask any of them, and would take "unknown" for an empty or a deleted topic.
+func (a *Admin) awaitAnnouncement(ctx context.Context, topic string) {
+	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, broker := range a.cluster.Brokers {
+		asking.Go(func() {
+			_ = awaitTopic.Do(ctx, func() error {
+				if _, err := a.describeAt(ctx, kafkago.TCP(broker), topic); codeOf(err) != nil {
+					return Classify(err)
+				}
+				return nil // a broker that is down serves nobody
+			}, nil)
+		})
+	}
+	asking.Wait()
+}
+
 // TopicSettings returns the named settings of a topic.
 func (a *Admin) TopicSettings(ctx context.Context, topic string, names ...string) (map[string]string, error) {
-	resp, err := a.client.DescribeConfigs(ctx, &kafkago.DescribeConfigsRequest{
-		Resources: []kafkago.DescribeConfigRequestResource{{ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic, ConfigNames: names}},
-	})
+	entries, err := a.describeSettings(ctx, topic, names)
 	settings := map[string]string{}
-	if err == nil {
+	for _, entry := range entries {
+		settings[entry.ConfigName] = entry.ConfigValue
+	}
+	return settings, err
+}
+
+func (a *Admin) describeSettings(ctx context.Context, topic string, names []string) (entries []kafkago.DescribeConfigResponseConfigEntry, _ error) {
+	err := a.ask(ctx, func(broker net.Addr) error {
+		resp, err := a.client.DescribeConfigs(ctx, &kafkago.DescribeConfigsRequest{
+			Addr:      broker,
+			Resources: []kafkago.DescribeConfigRequestResource{{ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic, ConfigNames: names}},
+		})
+		if err != nil {
+			return err
+		}
 		for _, resource := range resp.Resources {
 			err = errors.Join(err, resource.Error)
-			for _, entry := range resource.ConfigEntries {
-				settings[entry.ConfigName] = entry.ConfigValue
-			}
+			entries = append(entries, resource.ConfigEntries...)
 		}
-	}
-	return settings, failure(err, "read the settings of topic %q", topic)
-}
-
-// An Offset is a group's place in one partition.
-type Offset struct {
-	Topic     string
-	Partition int32
-	Next      int64 // -1 when there is none
-	Metadata  string
-
-	// Uncommitted says that the group has none, and Next is where a consumer begins.
-	Uncommitted bool
-}
-
-// GroupOffsets returns all that a group has committed.
-func (a *Admin) GroupOffsets(ctx context.Context, group string) ([]Offset, error) {
-	resp, err := a.client.OffsetFetch(ctx, &kafkago.OffsetFetchRequest{GroupID: group})
-	var offsets []Offset
-	if err == nil {
-		err = resp.Error
-		for topic, partitions := range resp.Topics {
-			for _, p := range partitions {
-				if err = errors.Join(err, p.Error); p.CommittedOffset >= 0 {
-					offsets = append(offsets, Offset{Topic: topic, Partition: int32(p.Partition), Next: p.CommittedOffset, Metadata: p.Metadata})
-				}
-			}
-		}
-	}
-	if errors.Is(err, kafkago.GroupIdNotFound) {
-		return nil, nil
-	}
-	return offsets, failure(err, "read the offsets of group %q", group)
-}
-
-// SetGroupOffsets commits or removes offsets of a group that has no members.
-func (a *Admin) SetGroupOffsets(ctx context.Context, group string, offsets []Offset) error {
-	commits, removals := map[string][]offsetcommit.RequestPartition{}, map[string][]int{}
-	for _, o := range offsets {
-		if o.Next < 0 {
-			removals[o.Topic] = append(removals[o.Topic], int(o.Partition))
-		} else {
-			commits[o.Topic] = append(commits[o.Topic], offsetcommit.RequestPartition{
-				PartitionIndex: o.Partition, CommittedOffset: o.Next, CommittedLeaderEpoch: -1, CommittedMetadata: o.Metadata,
-			})
-		}
-	}
-	err := a.commitOffsets(ctx, group, commits)
-	if err == nil {
-		err = a.removeOffsets(ctx, group, removals)
-	}
-	return groupFailure(err, group)
-}
-
-// commitOffsets bypasses the client's own call, which always names leader epoch 0.
-// A consumer takes an offset past the end of that epoch for a truncated log.
-func (a *Admin) commitOffsets(ctx context.Context, group string, commits map[string][]offsetcommit.RequestPartition) error {
-	if len(commits) == 0 {
-		return nil
-	}
-	req := &offsetcommit.Request{GroupID: group, GenerationID: -1, RetentionTimeMs: -1}
-	for topic, partitions := range commits {
-		req.Topics = append(req.Topics, offsetcommit.RequestTopic{Name: topic, Partitions: partitions})
-	}
-	ctx, cancel := context.WithTimeout(ctx, a.client.Timeout)
-	defer cancel()
-	resp, err := a.transport.RoundTrip(ctx, a.client.Addr, req)
-	if err != nil {
 		return err
-	}
-	for _, topic := range resp.(*offsetcommit.Response).Topics {
-		for _, p := range topic.Partitions {
-			if p.ErrorCode != 0 {
-				return fmt.Errorf("%s[%d]: %w", topic.Name, p.PartitionIndex, kafkago.Error(p.ErrorCode))
-			}
+	})
+	return entries, failure(err, "read the settings of topic %q", topic)
+}
+
+// OverrideDefaults gives a topic each of the settings for which it takes another
+// value from the brokers' defaults. A value set on the topic itself stays. It
+// returns the defaults that it replaced, or failed to, as name=value.
+func (a *Admin) OverrideDefaults(ctx context.Context, topic string, settings map[string]string) (defaults []string, _ error) {
+	const setOnTopic = 1 // the source DYNAMIC_TOPIC_CONFIG
+	entries, err := a.describeSettings(ctx, topic, slices.Sorted(maps.Keys(settings)))
+	resource := kafkago.IncrementalAlterConfigsRequestResource{ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic}
+	for _, entry := range entries {
+		if value, wanted := settings[entry.ConfigName]; wanted && entry.ConfigSource != setOnTopic && entry.ConfigValue != value {
+			defaults = append(defaults, entry.ConfigName+"="+entry.ConfigValue)
+			resource.Configs = append(resource.Configs, kafkago.IncrementalAlterConfigsRequestConfig{Name: entry.ConfigName, Value: value, ConfigOperation: kafkago.ConfigOperationSet})
 		}
 	}
-	return nil
-}
-
-func (a *Admin) removeOffsets(ctx context.Context, group string, removals map[string][]int) error {
-	if len(removals) == 0 {
-		return nil
+	if err != nil || len(defaults) == 0 {
+		return nil, err
 	}
-	resp, err := a.client.OffsetDelete(ctx, &kafkago.OffsetDeleteRequest{GroupID: group, Topics: removals})
-	if err != nil {
-		return err
-	}
-	for _, partitions := range resp.Topics {
-		for _, p := range partitions {
-			if p.Error != nil && !errors.Is(p.Error, kafkago.UnknownTopicOrPartition) {
-				return p.Error
-			}
+	err = a.ask(ctx, func(broker net.Addr) error {
+		resp, err := a.client.IncrementalAlterConfigs(ctx, &kafkago.IncrementalAlterConfigsRequest{Addr: broker, Resources: []kafkago.IncrementalAlterConfigsRequestResource{resource}})
+		if err != nil || len(resp.Resources) == 0 {
+			return err
 		}
-	}
-	return resp.Error
-}
-
-// DeleteGroup removes a group that has no members, with its offsets.
-func (a *Admin) DeleteGroup(ctx context.Context, group string) error {
-	resp, err := a.client.DeleteGroups(ctx, &kafkago.DeleteGroupsRequest{GroupIDs: []string{group}})
-	if err == nil {
-		err = resp.Errors[group]
-	}
-	return groupFailure(err, group)
-}
-
-func groupFailure(err error, group string) error {
-	switch {
-	case errors.Is(err, kafkago.GroupIdNotFound):
-		return nil
-	case errors.Is(err, kafkago.NonEmptyGroup), errors.Is(err, kafkago.UnknownMemberId), errors.Is(err, kafkago.GroupSubscribedToTopic):
-		// A task that crashed stays a member until its session times out.
-		return connect.Transient(fmt.Errorf("group %q still has members; stop every consumer in it: %w", group, err))
-	}
-	return failure(err, "change the offsets of group %q", group)
+		return resp.Resources[0].Error
+	})
+	return defaults, failure(err, "change the settings of topic %q", topic)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,10 @@ type Subscription struct {
 	// Instance is the task's lasting name in the group. By it a task evicts a
 	// predecessor that crashed, and need not wait for its session to time out.
 	Instance string
+
+	// Seen outlasts the consumer, and holds the [TopicID] that each topic had when
+	// the task first read it. Kafka forgets the offsets of a topic that is deleted.
+	Seen *sync.Map
 
 	Assigned func(committed []Offset)
 	Revoked  func(partitions map[string][]int32) // they are still owned until it returns
@@ -72,6 +77,9 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		kgo.OnOffsetsFetched(func(ctx context.Context, client *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
 			c.assigned.Store(nil)
 			assigned = fetchedOffsets(resp)
+			if err := sub.identify(ctx, client, assigned); err != nil {
+				return cmp.Or(ctx.Err(), err)
+			}
 			if err := s.pinLatest(ctx, client, assigned); err != nil {
 				return cmp.Or(ctx.Err(), err)
 			}
@@ -80,7 +88,10 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		}),
 		kgo.AdjustFetchOffsetsFn(func(_ context.Context, starts map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			for _, o := range assigned {
-				if _, wanted := starts[o.Topic][o.Partition]; wanted && o.Uncommitted {
+				switch _, wanted := starts[o.Topic][o.Partition]; {
+				case wanted && o.Recreated:
+					starts[o.Topic][o.Partition] = kgo.NewOffset().AtStart()
+				case wanted && o.Uncommitted:
 					starts[o.Topic][o.Partition] = kgo.NewOffset().At(o.Next)
 				}
 			}
@@ -137,22 +148,38 @@ func fetchedOffsets(resp *kmsg.OffsetFetchResponse) []Offset {
 	var offsets []Offset
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
-			o := Offset{Topic: topic.Topic, Partition: p.Partition, Next: p.Offset}
-			if p.Metadata != nil {
-				o.Metadata = *p.Metadata
-			}
-			offsets = append(offsets, o)
+			offsets = append(offsets, storedOffset(topic.Topic, p.Partition, p.Offset, *cmp.Or(p.Metadata, new(""))))
 		}
 	}
 	return offsets
 }
 
+// identify gives each offset its topic's present id, and voids those of an earlier topic.
+func (sub Subscription) identify(ctx context.Context, client *kgo.Client, offsets []Offset) error {
+	ids, err := TopicIDs(ctx, client, offsets)
+	if err != nil {
+		return err
+	}
+	for i, o := range offsets {
+		id, earlier := ids[o.Topic], o.TopicID
+		if first, _ := sub.Seen.LoadOrStore(o.Topic, id); o.Next < 0 {
+			earlier = first.(TopicID)
+		}
+		offsets[i].TopicID = id
+		if earlier.Differs(id) {
+			offsets[i] = Offset{Topic: o.Topic, TopicID: id, Partition: o.Partition, Next: -1, Recreated: true}
+		}
+	}
+	return nil
+}
+
 // pinLatest settles where auto.offset.reset=latest begins, so that it can be
 // committed. Else each restart would begin at a later end, and skip what came between.
 func (s Settings) pinLatest(ctx context.Context, client *kgo.Client, offsets []Offset) error {
+	unsettled := func(o Offset) bool { return o.Next < 0 && !o.Recreated }
 	var topics []string
 	for _, o := range offsets {
-		if o.Next < 0 && s.OffsetReset == "latest" {
+		if unsettled(o) && s.OffsetReset == "latest" {
 			topics = append(topics, o.Topic)
 		}
 	}
@@ -162,14 +189,14 @@ func (s Settings) pinLatest(ctx context.Context, client *kgo.Client, offsets []O
 	return awaitCoordinator.Do(ctx, func() error {
 		ends, err := s.endOffsets(ctx, client, slices.Compact(topics))
 		for i, o := range offsets {
-			if end, listed := ends.Lookup(o.Topic, o.Partition); o.Next < 0 && listed && end.Err == nil {
+			if end, listed := ends.Lookup(o.Topic, o.Partition); unsettled(o) && listed && end.Err == nil {
 				offsets[i].Next, offsets[i].Uncommitted = end.Offset, true
 			}
 		}
-		if !slices.ContainsFunc(offsets, func(o Offset) bool { return o.Next < 0 }) {
+		if !slices.ContainsFunc(offsets, unsettled) {
 			return nil
 		}
-		return Classify(cmp.Or(err, ends.Error(), error(kerr.UnknownTopicOrPartition)))
+		return Unanswered(cmp.Or(err, ends.Error(), error(kerr.UnknownTopicOrPartition)))
 	}, nil)
 }
 
@@ -184,9 +211,10 @@ func (c *Consumer) evict(ctx context.Context, member string) error {
 	req.Group = c.settings.Group
 	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: member, InstanceID: &c.instance}}
 	resp, err := req.RequestWith(ctx, client)
-	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
+	if err != nil {
+		return Unanswered(err)
 	}
+	err = kerr.ErrorForCode(resp.ErrorCode)
 	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) {
 		return nil
 	}
@@ -250,7 +278,7 @@ func (c *Consumer) Commit(ctx context.Context, offsets []Offset) error {
 			next[o.Topic] = map[int32]kgo.EpochOffset{}
 		}
 		next[o.Topic][o.Partition] = kgo.EpochOffset{Epoch: -1, Offset: o.Next}
-		metadata[Offset{Topic: o.Topic, Partition: o.Partition}] = &o.Metadata
+		metadata[Offset{Topic: o.Topic, Partition: o.Partition}] = o.storedMetadata()
 	}
 	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
 		for _, topic := range req.Topics {

@@ -60,6 +60,17 @@ func Classify(err error) error {
 	return marked
 }
 
+// Unanswered classifies the error of a request that franz-go was given as it
+// is. Such a request fails only for want of an answer, as when its broker has
+// just left the cluster, and franz-go gives some of those errors no type.
+func Unanswered(err error) error {
+	err = Classify(err)
+	if _, marked := errors.AsType[*connect.Error](err); marked || err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return &connect.Error{Kind: connect.KindTransient, Type: connect.ErrorConnection, Err: err}
+}
+
 // authFailure is fatal. It wraps no cause, since the clients retry whatever holds a network error.
 func authFailure(format string, args ...any) error {
 	return &connect.Error{Type: connect.ErrorAuth, Message: fmt.Sprintf(format, args...)}

@@ -22,6 +22,10 @@ const (
 	defaultWaveBytes = 1 << 20 // under Kafka's default max.message.bytes
 	batchHeaderBytes = 61
 
+	// The most that a request takes beside its batches: once, and for each partition, less the names in it.
+	requestFramingBytes   = 40
+	partitionFramingBytes = 40
+
 	// limitsTrusted is how long limits may blame a record before they are read again.
 	limitsTrusted = time.Second
 )
@@ -46,7 +50,7 @@ func (p *Producer) screen(ctx context.Context, o *Outgoing) error {
 		return nil
 	}
 	if limits == nil || time.Since(limits.loaded) > limitsTrusted {
-		if err := p.loadLimits(ctx, o.Record.Topic); err != nil {
+		if err := p.loadLimits(ctx, o); err != nil {
 			if o.Refusal = asRefusal(o, err); o.Refusal != nil {
 				return nil //nolint:nilerr // the error is the record's refusal
 			}
@@ -98,13 +102,26 @@ func (o *Outgoing) sizeBounds() (least, most int) {
 }
 
 // waveLength returns how many of the records fit one flush, so that no batch
-// can be over its topic's limit unless one record is.
+// can be over its topic's limit, nor a request over max.request.size, unless one record is.
 func (p *Producer) waveLength(records []*Outgoing) int {
-	sizes := map[string]int{}
+	type load struct{ records, bytes int }
+	loads, request := map[string]load{}, requestFramingBytes+len(p.settings.clientID())
+	if p.txn != nil {
+		request += len(p.txn.id)
+	}
 	for i, o := range records {
 		_, most := o.sizeBounds()
 		topic := o.Record.Topic
-		if sizes[topic] += most; i > 0 && sizes[topic]+batchHeaderBytes > p.topics[topic].waveBytes {
+		limits, l := p.topics[topic], loads[topic]
+		l.records++
+		l.bytes += most
+		loads[topic] = l
+		request += most
+		if l.records <= limits.partitions { // it may be the first of its partition
+			request += batchHeaderBytes + partitionFramingBytes + len(topic)
+		}
+		overRequest := p.settings.MaxRequestSize > 0 && request > p.settings.MaxRequestSize
+		if i > 0 && (overRequest || l.bytes+batchHeaderBytes > limits.waveBytes) {
 			return i
 		}
 	}
@@ -114,31 +131,31 @@ func (p *Producer) waveLength(records []*Outgoing) int {
 // learnFromRefusal makes the same refusal unlikely to come again.
 func (p *Producer) learnFromRefusal(ctx context.Context, wave []*Outgoing) {
 	blameless := !slices.ContainsFunc(wave, func(o *Outgoing) bool { return o.Refusal != nil })
-	sizes := map[string]int{}
+	sizes, last := map[string]int{}, map[string]*Outgoing{}
 	for _, o := range wave {
 		_, most := o.sizeBounds()
 		sizes[o.Record.Topic] += most
+		last[o.Record.Topic] = o
 	}
 	for topic, size := range sizes {
-		_ = p.loadLimits(ctx, topic) // failing that, the old limits serve
+		_ = p.loadLimits(ctx, last[topic]) // failing that, the old limits serve
 		if limits := p.topics[topic]; blameless && size+batchHeaderBytes <= limits.waveBytes {
 			limits.waveBytes = size / 2 // the real limit is lower than it can be read to be
 		}
 	}
 }
 
-func (p *Producer) loadLimits(ctx context.Context, topic string) error {
-	limits := &topicLimits{waveBytes: defaultWaveBytes, loaded: time.Now()}
-	err := awaitTopic.Do(ctx, func() (err error) {
-		limits.partitions, err = p.countPartitions(ctx, topic)
-		return Classify(err)
-	}, nil)
+// loadLimits reads those of the record's topic.
+func (p *Producer) loadLimits(ctx context.Context, o *Outgoing) error {
+	topic := o.Record.Topic
+	partitions, err := p.findTopic(ctx, o)
 	if err != nil {
 		return err
 	}
+	limits := &topicLimits{partitions: partitions, waveBytes: defaultWaveBytes, loaded: time.Now()}
 	described, err := kadm.NewClient(p.client).DescribeTopicConfigs(ctx, topic)
 	if _, denied := errors.AsType[*kadm.AuthError](err); err != nil && !denied {
-		return Classify(err)
+		return Unanswered(err)
 	}
 	for _, resource := range described {
 		for _, setting := range resource.Configs {
@@ -160,17 +177,37 @@ func (p *Producer) loadLimits(ctx context.Context, topic string) error {
 	return nil
 }
 
-// countPartitions also has the broker create the topic, if it does that on first use.
-func (p *Producer) countPartitions(ctx context.Context, topic string) (int, error) {
+// findTopic returns how many partitions the record's topic has. It is the only
+// place where a producer lets a broker create a topic.
+func (p *Producer) findTopic(ctx context.Context, o *Outgoing) (partitions int, err error) {
+	topic := o.Record.Topic
+	if p.topics[topic] != nil {
+		if partitions, err = p.countPartitions(ctx, topic, false); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return partitions, err
+		}
+	}
+	if o.EnsureTopic != nil {
+		if err := o.EnsureTopic(ctx, topic); err != nil {
+			return 0, err
+		}
+	}
+	err = awaitTopic.Do(ctx, func() error {
+		partitions, err = p.countPartitions(ctx, topic, true)
+		return err
+	}, nil)
+	return partitions, err
+}
+
+func (p *Producer) countPartitions(ctx context.Context, topic string, mayCreate bool) (int, error) {
 	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = true
+	req.AllowAutoTopicCreation = mayCreate
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	resp, err := req.RequestWith(ctx, p.client)
 	if err != nil {
-		return 0, err
+		return 0, Unanswered(err)
 	}
 	if len(resp.Topics) == 0 {
-		return 0, kerr.UnknownTopicOrPartition
+		return 0, Classify(kerr.UnknownTopicOrPartition)
 	}
-	return len(resp.Topics[0].Partitions), kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	return len(resp.Topics[0].Partitions), Classify(kerr.ErrorForCode(resp.Topics[0].ErrorCode))
 }

@@ -18,11 +18,9 @@ func (s Settings) dialAndLogIn(ctx context.Context, network, address string) (ne
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	session := &saslConn{Conn: conn, settings: s, address: address}
-	err = conn.SetDeadline(time.Now().Add(dialTimeout)) // kafka-go sets its own next
-	if err == nil {
-		err = exchange(conn, s.clientID(), kmsg.NewPtrApiVersionsRequest(), kmsg.NewPtrApiVersionsResponse())
-	}
+	err = exchange(conn, s.clientID(), kmsg.NewPtrApiVersionsRequest(), kmsg.NewPtrApiVersionsResponse())
 	if err == nil {
 		err = session.logIn(ctx)
 	}

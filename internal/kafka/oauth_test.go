@@ -99,7 +99,7 @@ func testOAuth(t *testing.T, broker *testenv.SecureKafka) {
 		brief := &issuer{life: 6 * time.Second}
 		s := mustParse(t, with(at, brief.serve(t)))
 		transport := s.NewTransport()
-		defer transport.CloseIdleConnections()
+		defer transport.Close()
 		admin := &kafkago.Client{Addr: kafkago.TCP(s.Brokers...), Transport: transport}
 		var connections connectionCounter
 		client, err := s.NewClient(kgo.WithHooks(&connections))

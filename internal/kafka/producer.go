@@ -22,6 +22,10 @@ type Outgoing struct {
 	// Record.Partition is a partition, [AnyPartition], or what [Beside] returns.
 	Record kgo.Record
 
+	// EnsureTopic, unless nil, comes before a broker can create the topic with
+	// its own defaults: at its first record, and again after any failure.
+	EnsureTopic func(ctx context.Context, topic string) error
+
 	Sent bool
 
 	// Refusal is why Kafka will not take the record: a per-record error, or a
@@ -47,8 +51,8 @@ func NewProducer(s Settings, watch *Watch) *Producer {
 	return &Producer{settings: s, watch: watch, topics: map[string]*topicLimits{}}
 }
 
-// Brokers returns the producer's bootstrap.servers.
-func (p *Producer) Brokers() []string { return p.settings.Brokers }
+// Settings returns what the producer was made with.
+func (p *Producer) Settings() Settings { return p.settings }
 
 var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
@@ -61,7 +65,6 @@ func (p *Producer) connect() (err error) {
 	}
 	opts := []kgo.Opt{
 		kgo.WithHooks(p.watch, &p.tripwire, &p.gate),
-		kgo.AllowAutoTopicCreation(),
 		kgo.RecordPartitioner(partitioner{}),
 		kgo.ProducerBatchCompression(codecs[p.settings.Compression]),
 		// Waves bound the batches, and each is buffered whole before it leaves.
@@ -228,6 +231,7 @@ func (p *Producer) disconnect() {
 		p.client.Close()
 		p.client = nil
 	}
+	clear(p.topics) // one may have been deleted
 }
 
 // Close aborts an open transaction, so that readers need not wait for its

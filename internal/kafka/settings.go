@@ -6,6 +6,7 @@ package kafka
 
 import (
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 // Connection is how to reach a cluster. Every client of a worker inherits the
 // worker's, as [Layer] says.
 type Connection struct {
-	Brokers        []string      `key:"bootstrap.servers" default:"localhost:9092" doc:"Kafka brokers to start from, as host:port."`
+	Brokers        []string      `key:"bootstrap.servers" default:"localhost:9092" doc:"Kafka brokers to start from, as host:port. Any one that answers is enough."`
 	Protocol       string        `key:"security.protocol" default:"PLAINTEXT" oneof:"PLAINTEXT,SSL,SASL_PLAINTEXT,SASL_SSL" doc:"How to talk to the brokers."`
 	ClientID       string        `key:"client.id" doc:"The name that brokers log and apply quotas to."`
 	Rack           string        `key:"client.rack" doc:"The client's rack, for fetching from a near replica."`
@@ -36,6 +37,7 @@ type Connection struct {
 type Settings struct {
 	Connection
 	mechanism sasl.Mechanism // nil without SASL; copies share its token
+	directory *directory
 
 	Group             string        `key:"group.id" doc:"A sink's consumer group; connect-NAME unless set."`
 	OffsetReset       string        `key:"auto.offset.reset" default:"earliest" oneof:"earliest,latest,none" doc:"Where a sink starts in a partition that has no committed offset."`
@@ -50,7 +52,7 @@ type Settings struct {
 	MaxPollRecords    string        `key:"max.poll.records" inert:"true" doc:"Set task.batch.records."`
 
 	Compression        string        `key:"compression.type" default:"none" oneof:"none,gzip,snappy,lz4,zstd" doc:"Compression of produced records."`
-	MaxRequestSize     int           `key:"max.request.size" min:"1" doc:"Largest record to produce. Unset, it is the topic's max.message.bytes."`
+	MaxRequestSize     int           `key:"max.request.size" min:"1" doc:"Largest request to produce with, and so the largest record, before compression. Unset, each topic's max.message.bytes is the limit."`
 	Idempotent         bool          `key:"enable.idempotence" default:"true" doc:"Lets the broker drop a resent batch. Always on under exactly_once."`
 	TransactionTimeout time.Duration `key:"transaction.timeout.ms" default:"60000" min:"1000" max:"2147483647" doc:"When the broker aborts the transaction of a task that went silent."`
 	Acks               string        `key:"acks" inert:"true" doc:"Every record waits for all in-sync replicas."`
@@ -61,6 +63,7 @@ type Settings struct {
 // ParseSettings reads a client's keys, given with no prefix.
 func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
 	s, problems := connect.ParseConfig[Settings](keystore.KeepEmpty(props))
+	s.directory = new(directory)
 	for i, broker := range s.Brokers {
 		// Java takes a listener's name in front, as in PLAINTEXT://host:9092.
 		if _, address, ok := strings.Cut(broker, "://"); ok {
@@ -86,8 +89,6 @@ func ParseSettings(props map[string]string) (Settings, []connect.Problem) {
 // partitions keyed records as Java does.
 func (s Settings) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
-		kgo.SeedBrokers(s.Brokers...),
-		kgo.Dialer(s.dial),
 		kgo.ClientID(s.clientID()),
 		kgo.Rack(s.Rack),
 		kgo.RequestTimeoutOverhead(s.RequestTimeout),
@@ -95,10 +96,7 @@ func (s Settings) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.DisableClientMetrics(),
 	}
-	if s.mechanism != nil {
-		base = append(base, kgo.SASL(s.mechanism))
-	}
-	return kgo.NewClient(append(base, opts...)...)
+	return kgo.NewClient(slices.Concat(base, s.dialOptions(), opts)...)
 }
 
 // Named returns s with a client id, unless the operator chose one.

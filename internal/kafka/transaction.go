@@ -42,7 +42,9 @@ type ReplayHooks struct {
 type transaction struct {
 	id      string
 	hooks   ReplayHooks
+	timeout time.Duration
 	open    bool
+	begun   time.Time   // of the latest
 	sent    []*Outgoing // kept for a replay
 	bytes   int
 	aborted error
@@ -52,7 +54,7 @@ type transaction struct {
 // returns once their transaction has ended.
 func NewTransactionalProducer(ctx context.Context, s Settings, watch *Watch, id string, hooks ReplayHooks) (*Producer, error) {
 	p := NewProducer(s, watch)
-	p.txn = &transaction{id: id, hooks: hooks}
+	p.txn = &transaction{id: id, hooks: hooks, timeout: s.TransactionTimeout}
 	if err := p.connect(); err != nil {
 		return nil, err
 	}
@@ -84,9 +86,16 @@ func (p *Producer) Aborted() error {
 
 // abandon makes err, unless it is nil, the end of the producer's use.
 func (t *transaction) abandon(err error) error {
-	if err != nil {
-		t.aborted = fmt.Errorf("%w: %w", ErrAborted, Classify(err))
+	if err == nil {
+		return t.aborted
 	}
+	err = Classify(err)
+	if errors.Is(err, connect.ErrFenced) && time.Since(t.begun) >= t.timeout {
+		// The coordinator ends a transaction that an outage has held up by fencing its producer.
+		err = &connect.Error{Kind: connect.KindTransient, Type: connect.ErrorTimeout,
+			Message: fmt.Sprintf("it outlasted the transaction.timeout.ms of %d: %v", t.timeout.Milliseconds(), err)}
+	}
+	t.aborted = fmt.Errorf("%w: %w", ErrAborted, err)
 	return t.aborted
 }
 
@@ -143,6 +152,7 @@ func (p *Producer) beginAndDeliver(ctx context.Context, records []*Outgoing, sto
 		if p.watch.strayed.Load() {
 			return false, errStrayed
 		}
+		p.txn.begun = time.Now()
 		if err := p.client.BeginTransaction(); err != nil {
 			return false, err
 		}
@@ -186,15 +196,15 @@ func (p *Producer) SendOffsets(ctx context.Context, c *Consumer, offsets []Offse
 		}
 		topic := &commit.Topics[len(commit.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
-			Partition: o.Partition, Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Metadata,
+			Partition: o.Partition, Offset: o.Next, LeaderEpoch: -1, Metadata: o.storedMetadata(),
 		})
 	}
 	return p.txn.abandon(awaitCoordinator.Do(ctx, func() error {
 		added, err := add.RequestWith(ctx, p.client)
-		if err == nil {
-			err = kerr.ErrorForCode(added.ErrorCode)
-		}
 		if err != nil {
+			return Unanswered(err)
+		}
+		if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
 			return Classify(err)
 		}
 		commit.MemberID, commit.Generation = c.client.GroupMetadata()
@@ -203,7 +213,7 @@ func (p *Producer) SendOffsets(ctx context.Context, c *Consumer, offsets []Offse
 		}
 		committed, err := commit.RequestWith(ctx, p.client)
 		if err != nil {
-			return Classify(err)
+			return Unanswered(err)
 		}
 		for _, topic := range committed.Topics {
 			for _, partition := range topic.Partitions {

@@ -8,7 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
+	"github.com/connectd-io/connectd/internal/retry"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -41,7 +43,8 @@ func TestTransactionThatExpiredIsNotCommittedInPart(t *testing.T) {
 		start, _ := deleted.Lookup(topic, 0)
 		return start.LowWatermark > 0
 	})
-	if err := cmp.Or(send(), producer.Commit(t.Context())); !errors.Is(err, kafka.ErrAborted) {
-		t.Errorf("sending on and committing: %v, want the transaction aborted", err)
+	err = cmp.Or(send(), producer.Commit(t.Context()))
+	if !errors.Is(err, kafka.ErrAborted) || !retry.IsTransient(err) || errors.Is(err, connect.ErrFenced) {
+		t.Errorf("sending on and committing: %v, want the transaction aborted by an outage and not by a successor", err)
 	}
 }

@@ -1,18 +1,133 @@
 package kafka
 
-import kafkago "github.com/segmentio/kafka-go"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
 
-// NewTransport returns a kafka-go transport, which connects on first use. Pass
-// its errors to [Classify], and call CloseIdleConnections when done with it.
-// It knows of no topic but those given.
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/apiversions"
+)
+
+// maxIdle is how long an unused connection is trusted. Routers forget quiet ones and tell nobody.
+const maxIdle = 30 * time.Second
+
+// A Transport sends each of kafka-go's requests to the broker that the caller
+// names. It is safe for concurrent use. Pass its errors to [Classify].
 //
-// It logs in as it dials, and not by kafka-go's SASL, which has no deadline,
-// takes a lost connection for a wrong password, and lets a session expire.
-func (s Settings) NewTransport(topics ...string) *kafkago.Transport {
-	transport := &kafkago.Transport{ClientID: s.clientID(), Dial: s.dial, DialTimeout: dialTimeout}
-	transport.MetadataTopics = append([]string{}, topics...) // nil would list every topic every few seconds
-	if s.mechanism != nil {
-		transport.Dial = s.dialAndLogIn
+// kafka-go's own sends heartbeats to any broker, asks only the bootstrap
+// addresses, all under one deadline, and answers metadata from a cache. Its
+// SASL has no deadline, takes a lost connection for a wrong password, and lets
+// a session expire.
+type Transport struct {
+	settings Settings
+
+	mu     sync.Mutex
+	idle   []idleConn // the latest last
+	closed bool
+}
+
+type idleConn struct {
+	*protocol.Conn
+	address string
+	since   time.Time
+}
+
+// NewTransport returns a transport, which connects on first use.
+func (s Settings) NewTransport() *Transport { return &Transport{settings: s} }
+
+// RoundTrip implements [kafkago.RoundTripper]. Only ctx bounds the wait for the answer.
+func (t *Transport) RoundTrip(ctx context.Context, broker net.Addr, request kafkago.Request) (response kafkago.Response, err error) {
+	address := broker.String()
+	conn := t.takeIdle(address)
+	if conn == nil {
+		conn, err = t.connect(ctx, address)
 	}
-	return transport
+	if err == nil {
+		response, err = roundTrip(ctx, conn, request)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("broker %s: %w", address, cmp.Or(ctx.Err(), err))
+	}
+	t.keepIdle(address, conn)
+	return response, nil
+}
+
+// roundTrip closes the connection when it fails.
+func roundTrip(ctx context.Context, conn *protocol.Conn, request kafkago.Request) (kafkago.Response, error) {
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	response, err := conn.RoundTrip(request)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		conn.Close()
+	}
+	return response, err
+}
+
+func (t *Transport) connect(ctx context.Context, address string) (*protocol.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	dial := t.settings.dial
+	if t.settings.mechanism != nil {
+		dial = t.settings.dialAndLogIn
+	}
+	raw, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	conn := protocol.NewConn(raw, t.settings.clientID())
+	answer, err := roundTrip(ctx, conn, &apiversions.Request{})
+	if err != nil {
+		return nil, err
+	}
+	versions := map[protocol.ApiKey]int16{}
+	for _, offered := range answer.(*apiversions.Response).ApiKeys {
+		key := protocol.ApiKey(offered.ApiKey)
+		versions[key] = key.SelectVersion(offered.MinVersion, offered.MaxVersion)
+	}
+	conn.SetVersions(versions)
+	return conn, nil
+}
+
+func (t *Transport) takeIdle(address string) *protocol.Conn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.idle) > 0 && time.Since(t.idle[0].since) > maxIdle {
+		t.idle[0].Close()
+		t.idle = t.idle[1:]
+	}
+	for i, c := range slices.Backward(t.idle) {
+		if c.address == address {
+			t.idle = slices.Delete(t.idle, i, i+1)
+			return c.Conn
+		}
+	}
+	return nil
+}
+
+func (t *Transport) keepIdle(address string, conn *protocol.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		conn.Close()
+		return
+	}
+	t.idle = append(t.idle, idleConn{conn, address, time.Now()})
+}
+
+// Close drops the idle connections, and the others as their requests end.
+func (t *Transport) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.idle {
+		c.Close()
+	}
+	t.idle, t.closed = nil, true
 }

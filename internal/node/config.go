@@ -27,7 +27,7 @@ type settings struct {
 	RebalanceDelay    time.Duration `key:"scheduled.rebalance.max.delay.ms" default:"0" min:"0" doc:"How long the tasks of a worker that left wait for it, or for a new one, before the others take them."`
 
 	ConfigTopic       string            `key:"config.storage.topic" doc:"The topic of connector configs; GROUP-configs unless set."`
-	ConfigReplication int               `key:"config.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, if it is created; -1 for the broker's default. Unset, 3, or one on each broker of a smaller cluster."`
+	ConfigReplication int               `key:"config.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, if it is created; -1 for the broker's default. Unset, 3, unless the cluster has fewer brokers or keeps more replicas of its own group offsets."`
 	ConfigSettings    map[string]string `key:"config.storage.<setting>" doc:"A topic setting for it, if it is created."`
 	OffsetTopic       string            `key:"offset.storage.topic" doc:"The topic of source offsets; GROUP-offsets unless set."`
 	OffsetReplication int               `key:"offset.storage.replication.factor" min:"-1" max:"32767" doc:"Its replicas, likewise."`

@@ -61,7 +61,7 @@ func TestAWorkerThatCannotStartSaysWhy(t *testing.T) {
 		{"an API that Java guarded", props{"rest.extension.classes": "BasicAuthSecurityRestExtension"}, []string{"rest.extension.classes: "}},
 		{"a port in use", props{"listeners": "http://" + taken.Addr().String()}, []string{taken.Addr().String(), "set listeners"}},
 		{"a topic that expires", props{"offset.storage.topic": expiring}, []string{expiring, "cleanup.policy=compact"}},
-		{"more replicas than brokers", props{"config.storage.replication.factor": "3"}, []string{"-configs", "eplication"}},
+		{"more replicas than brokers", props{"config.storage.replication.factor": "4"}, []string{"-configs", "eplication"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			config, _, _ := nodetest.Config(nodetest.Props(t, tt.changes))

@@ -148,6 +148,10 @@ func (n *Node) load(ctx context.Context) error {
 			return err
 		}
 		n.health.setClusterID(id)
+		// Until then the cluster may still be forming, and a new topic would get too few replicas.
+		if err := admin.AwaitCoordinator(ctx, n.settings.Group); err != nil {
+			return err
+		}
 		return n.store.Load(ctx)
 	}, func(err error) {
 		n.health.setOutage(err)

@@ -51,5 +51,5 @@ func (b *builder) client(prefix string, own, inherited map[string]string) kafka.
 		}
 		b.nest(prefix, nil, []connect.Problem{problem})
 	}
-	return settings
+	return settings.SharingBrokers(b.catalog.kafka)
 }

@@ -47,6 +47,14 @@ func (p *Plan) Reads(topic string) bool {
 	return slices.Contains(p.Topics, topic) || p.Pattern.Matches(topic)
 }
 
+// AdminFor returns the settings that administer the cluster of one of the plan's other clients.
+func (p *Plan) AdminFor(client kafka.Settings) kafka.Settings {
+	if p.AdminClient.SameCluster(client) {
+		return p.AdminClient
+	}
+	return client
+}
+
 // Retry returns the policy for transient failures.
 func (p *Plan) Retry() retry.Policy {
 	return retry.Policy{Timeout: p.RetryTimeout, MaxDelay: p.RetryMaxDelay}
@@ -210,7 +218,7 @@ func (b *builder) transactions(p *Plan) {
 	if p.Connector.Plugin.Role() == "sink" {
 		offsets = p.ConsumerClient
 	}
-	if !slices.Equal(p.ProducerClient.Brokers, offsets.Brokers) {
+	if !p.ProducerClient.SameCluster(offsets) {
 		b.refuse("processing.guarantee", "is exactly_once, but the producer's bootstrap.servers are not those of the cluster that keeps the offsets; a transaction cannot span two")
 	}
 	if p.RetryExhausted == "report" && p.Connector.Plugin.Role() == "sink" && p.Connector.Plugin.ExactlyOnce(p.Connector.Props) {

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka"
 )
 
 // Topics are fetched by hand. A consumer hides aborted records and the batches
@@ -68,7 +69,7 @@ func (l *topicLog) locate(ctx context.Context) (map[int32][]partition, error) {
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &l.topic}}
 	response, err := request.RequestWith(ctx, l.reader)
 	if err != nil {
-		return nil, err
+		return nil, kafka.Unanswered(err)
 	}
 	if len(response.Topics) != 1 {
 		return nil, errNoAnswer
@@ -107,7 +108,7 @@ func (l *topicLog) bounds(ctx context.Context, partitions []partition, bound int
 	}
 	response, err := request.RequestWith(ctx, l.reader.Broker(int(partitions[0].Leader)))
 	if err != nil {
-		return nil, err
+		return nil, kafka.Unanswered(err)
 	}
 	offsets := map[int32]int64{}
 	for _, topic := range response.Topics {
@@ -135,7 +136,7 @@ func (l *topicLog) fetchOnce(ctx context.Context, partitions []partition, reache
 	}
 	response, err := l.fetchRequest(partitions).RequestWith(ctx, l.reader.Broker(int(partitions[0].Leader)))
 	if err != nil {
-		return err
+		return kafka.Unanswered(err)
 	}
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return err

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -21,11 +20,7 @@ import (
 	"github.com/connectd-io/connectd/internal/kafka"
 )
 
-// preferredReplicas is Kafka Connect's default replication factor.
-const preferredReplicas = 3
-
-// Config says where the state is. A topic with no replication factor gets
-// three replicas, or one on each broker of a smaller cluster.
+// Config says where the state is.
 type Config struct {
 	Kafka                      kafka.Settings
 	Configs, Offsets, Statuses kafka.Topic
@@ -85,7 +80,7 @@ func (s *Store) prepare(ctx context.Context, topic kafka.Topic) error {
 	admin := kafka.NewAdmin(s.config.Kafka)
 	defer admin.Close()
 	if s.config.CreateTopics {
-		if err := s.create(ctx, admin, topic); err != nil {
+		if err := admin.EnsureTopic(ctx, compacted(topic)); err != nil {
 			return err
 		}
 	}
@@ -101,21 +96,12 @@ func (s *Store) prepare(ctx context.Context, topic kafka.Topic) error {
 	return s.requireCompaction(ctx, admin, topic.Name)
 }
 
-func (s *Store) create(ctx context.Context, admin *kafka.Admin, topic kafka.Topic) error {
-	if topic.ReplicationFactor == 0 {
-		request := kmsg.NewPtrMetadataRequest()
-		request.Topics = []kmsg.MetadataRequestTopic{} // nil asks for every topic
-		cluster, err := request.RequestWith(ctx, s.Configs.log.reader)
-		if err != nil {
-			return kafka.Classify(fmt.Errorf("reach Kafka: %w", err))
-		}
-		topic.ReplicationFactor = min(preferredReplicas, len(cluster.Brokers))
-	}
+func compacted(topic kafka.Topic) kafka.Topic {
 	settings := map[string]string{}
 	maps.Copy(settings, topic.Settings)
 	settings["cleanup.policy"] = "compact"
 	topic.Settings = settings
-	return admin.EnsureTopic(ctx, topic)
+	return topic
 }
 
 func (s *Store) requireCompaction(ctx context.Context, admin *kafka.Admin, topic string) error {

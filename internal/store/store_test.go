@@ -191,8 +191,7 @@ func TestATopicThatIsMadeAnewIsNotMistakenForTheOld(t *testing.T) {
 	t.Parallel()
 	c := testConfig(t)
 	s := open(t, c)
-	_, err := kadm.NewClient(s.Configs.log.reader).DeleteTopic(t.Context(), c.Configs.Name)
-	must(t, err)
+	testenv.DeleteTopic(t, testenv.Kafka(t), c.Configs.Name)
 	testenv.CreateTopic(t, testenv.Kafka(t), c.Configs.Name, 1, nil)
 	testenv.Eventually(t, "the reader to notice", func() bool {
 		err := s.Configs.CatchUp(t.Context())
@@ -205,7 +204,7 @@ func TestAnAbsentBrokerIsATransientError(t *testing.T) {
 	c := testConfig(t)
 	proxy := testenv.NewProxy(t, testenv.Kafka(t))
 	proxy.Freeze()
-	c.Kafka.Brokers = []string{proxy.Addr}
+	c.Kafka.Brokers = strings.Split(proxy.Addr, ",")
 	s, err := New(c)
 	must(t, err)
 	defer s.Close()

@@ -1,8 +1,8 @@
 package task
 
 import (
+	"cmp"
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -21,9 +21,9 @@ const checkpointFormat = 1
 
 // checkpointState is the stored form of [connect.Checkpoint.State].
 type checkpointState struct {
-	Format     int         `json:"format"`
-	TopicID    string      `json:"topic_id,omitempty"`
-	Rejections []rejection `json:"rejections,omitempty"` // those that Kafka's commit is not known to have passed
+	Format     int           `json:"format"`
+	TopicID    kafka.TopicID `json:"topic_id,omitempty"`
+	Rejections []rejection   `json:"rejections,omitempty"` // those that Kafka's commit is not known to have passed
 
 	// Receipt names the dead letters that were last replayed, until Kafka is known to have it.
 	Receipt json.RawMessage `json:"receipt,omitempty"`
@@ -41,7 +41,7 @@ type storedLane struct {
 	claimedNext     int64
 	claimedFailures map[int64]*reporter.Failure
 
-	topicID string // set by the reader before it hands over the lane's first record
+	topicID kafka.TopicID
 
 	receipt atomic.Pointer[json.RawMessage]
 
@@ -87,9 +87,12 @@ func readCheckpoint(stored connect.Checkpoint, committed kafka.Offset) (*storedL
 	if state.Format != checkpointFormat {
 		return nil, fmt.Errorf("%s: the stored checkpoint has format %d, which a later connectd wrote; run that version", where, state.Format)
 	}
+	if state.TopicID.Differs(committed.TopicID) {
+		return nil, fmt.Errorf("topic %q was deleted and made anew, and the destination has %s of the old one; %s", stored.Topic, describeStored(stored.Next), resetAdvice)
+	}
 	l := &storedLane{
 		claimedNext: stored.Next, claimedFailures: map[int64]*reporter.Failure{},
-		topicID: state.TopicID, next: stored.Next, rejections: state.Rejections,
+		topicID: cmp.Or(committed.TopicID, state.TopicID), next: stored.Next, rejections: state.Rejections,
 	}
 	l.receipt.Store(&state.Receipt)
 	l.forgetBefore(committed.Next)
@@ -104,21 +107,6 @@ func describeStored(next int64) string {
 		return "no offset"
 	}
 	return fmt.Sprintf("offset %d", next)
-}
-
-// checkTopic refuses to skip a new topic's records for offsets that were an old one's.
-func (l *storedLane) checkTopic(name string, id [16]byte) error {
-	if l == nil || id == [16]byte{} {
-		return nil
-	}
-	switch current := hex.EncodeToString(id[:]); l.topicID {
-	case current:
-	case "":
-		l.topicID = current
-	default:
-		return fmt.Errorf("topic %q was deleted and made anew, and the destination has %s of the old one; %s", name, describeStored(l.claimedNext), resetAdvice)
-	}
-	return nil
 }
 
 // recover gives a record the fate that the store has for it. No converter,

@@ -85,8 +85,11 @@ func (e *errorSink) openKafka(client map[string]string) (connect.Sink, error) {
 		return nil, err
 	}
 	o, clientID := &output{codec: c, input: e.plan}, e.clientID("error-sink")
+	o.ensureTopic = func(ctx context.Context, name string) error {
+		return e.ensureLetterTopic(ctx, e.plan.AdminFor(o.producer.Settings()), kafka.Topic{Name: name, Partitions: -1})
+	}
 	if len(client) > 0 {
-		return o, o.connectTo(client, clientID)
+		return o, o.connectTo(e.env.Catalog, client, clientID)
 	}
 	o.producer, o.ownsProducer = kafka.NewProducer(e.plan.ProducerClient.Named(clientID), e.watch), true
 	return o, nil

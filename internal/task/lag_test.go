@@ -24,8 +24,8 @@ func TestOnlyThePartitionsOwnerShowsItsLag(t *testing.T) {
 	}
 
 	r.dest.inject(failWrites(errDown))
-	r.awaitStatus(r.startTask(1), "the heir's lag", lags(2))
-	r.mustMention("the metrics", r.metrics(), `lag_records{connector="NAME",task="1"} 2`)
+	r.awaitStatus(r.startTask(1), "the heir's lag, past the bad record", lags(1))
+	r.mustMention("the metrics", r.metrics(), `lag_records{connector="NAME",task="1"} 1`)
 }
 
 func TestLagIsUnknownWithoutKafka(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/connectd-io/connectd/connect"
@@ -26,7 +27,7 @@ func SinkOffsets(ctx context.Context, env Env, props map[string]string) ([]SinkO
 	if err != nil {
 		return nil, err
 	}
-	admin := groupAdmin(p)
+	admin := kafka.NewAdmin(p.AdminFor(p.ConsumerClient))
 	defer admin.Close()
 	committed, err := admin.GroupOffsets(ctx, p.ConsumerClient.Group)
 	offsets := make([]SinkOffset, len(committed))
@@ -41,28 +42,58 @@ func SinkOffsets(ctx context.Context, env Env, props map[string]string) ([]SinkO
 
 // AlterSinkOffsets moves a stopped sink connector, in Kafka and in its offset store.
 func AlterSinkOffsets(ctx context.Context, env Env, props map[string]string, offsets []SinkOffset) error {
-	moves, checkpoints := make([]kafka.Offset, len(offsets)), map[partition]int64{}
-	for i, o := range offsets {
-		moves[i] = kafka.Offset{Topic: o.Topic, Partition: o.Partition, Next: o.Next}
-		checkpoints[partition{o.Topic, o.Partition}] = o.Next
+	p, err := env.Catalog.Plan(props)
+	if err != nil {
+		return err
 	}
-	return changeOffsets(ctx, env, props,
+	moves, err := identify(ctx, p, offsets)
+	if err != nil {
+		return err
+	}
+	return changeOffsets(ctx, env, p,
 		func(admin *kafka.Admin, group string) error { return admin.SetGroupOffsets(ctx, group, moves) },
-		func(store connect.OffsetStore) error { return overwrite(ctx, store, checkpoints) })
+		func(store connect.OffsetStore) error { return overwrite(ctx, store, moves) })
+}
+
+// identify ties each offset to the topic that has its name now. A removal needs no topic.
+func identify(ctx context.Context, p *plan.Plan, offsets []SinkOffset) ([]kafka.Offset, error) {
+	var sets, removals []kafka.Offset
+	for _, o := range offsets {
+		move := kafka.Offset{Topic: o.Topic, Partition: o.Partition, Next: o.Next}
+		if o.Next < 0 {
+			removals = append(removals, move)
+		} else {
+			sets = append(sets, move)
+		}
+	}
+	client, err := p.AdminFor(p.ConsumerClient).NewClient()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	ids, err := kafka.TopicIDs(ctx, client, sets)
+	for i, o := range sets {
+		sets[i].TopicID = ids[o.Topic]
+	}
+	return append(sets, removals...), err
 }
 
 // ResetSinkOffsets makes a stopped sink connector forget all its offsets.
 func ResetSinkOffsets(ctx context.Context, env Env, props map[string]string) error {
-	return changeOffsets(ctx, env, props,
+	p, err := env.Catalog.Plan(props)
+	if err != nil {
+		return err
+	}
+	return changeOffsets(ctx, env, p,
 		func(admin *kafka.Admin, group string) error { return admin.DeleteGroup(ctx, group) },
 		func(store connect.OffsetStore) error {
 			stored, err := store.Checkpoints(ctx)
 			if err != nil {
 				return err
 			}
-			cleared := map[partition]int64{}
+			var cleared []kafka.Offset
 			for _, c := range stored {
-				cleared[partition{c.Topic, c.Partition}] = -1
+				cleared = append(cleared, kafka.Offset{Topic: c.Topic, Partition: c.Partition, Next: -1})
 			}
 			return overwrite(ctx, store, cleared)
 		})
@@ -70,11 +101,7 @@ func ResetSinkOffsets(ctx context.Context, env Env, props map[string]string) err
 
 // changeOffsets changes Kafka first, which refuses while a task still runs. If
 // the store then fails, it keeps the connector from writing anything twice.
-func changeOffsets(ctx context.Context, env Env, props map[string]string, inKafka func(*kafka.Admin, string) error, inStore func(connect.OffsetStore) error) error {
-	p, err := env.Catalog.Plan(props)
-	if err != nil {
-		return err
-	}
+func changeOffsets(ctx context.Context, env Env, p *plan.Plan, inKafka func(*kafka.Admin, string) error, inStore func(connect.OffsetStore) error) error {
 	return guard(func() error {
 		sink, err := openForOffsets(ctx, env, p)
 		if err != nil {
@@ -83,7 +110,7 @@ func changeOffsets(ctx context.Context, env Env, props map[string]string, inKafk
 		if sink != nil {
 			defer sink.Close()
 		}
-		admin := groupAdmin(p)
+		admin := kafka.NewAdmin(p.AdminFor(p.ConsumerClient))
 		defer admin.Close()
 		if err := inKafka(admin, p.ConsumerClient.Group); err != nil {
 			return err
@@ -115,25 +142,18 @@ func openForOffsets(ctx context.Context, env Env, p *plan.Plan) (connect.Sink, e
 }
 
 // overwrite also fences any task that still believes it owns the partitions.
-func overwrite(ctx context.Context, store connect.OffsetStore, offsets map[partition]int64) error {
+func overwrite(ctx context.Context, store connect.OffsetStore, offsets []kafka.Offset) error {
 	if len(offsets) == 0 {
 		return nil
 	}
-	state, _ := json.Marshal(checkpointState{Format: checkpointFormat})
-	var checkpoints []connect.Checkpoint
-	for p, next := range offsets {
-		checkpoints = append(checkpoints, connect.Checkpoint{Topic: p.topic, Partition: p.number, Next: next, State: state})
+	latest := map[partition]connect.Checkpoint{} // a request may name a partition twice
+	for _, o := range offsets {
+		state, _ := json.Marshal(checkpointState{Format: checkpointFormat, TopicID: o.TopicID})
+		latest[partition{o.Topic, o.Partition}] = connect.Checkpoint{Topic: o.Topic, Partition: o.Partition, Next: o.Next, State: state}
 	}
+	checkpoints := slices.Collect(maps.Values(latest))
 	if _, err := store.Claim(ctx, checkpoints); err != nil {
 		return err
 	}
 	return store.WriteWith(ctx, &connect.Batch{}, func() []connect.Checkpoint { return checkpoints })
-}
-
-// groupAdmin reaches the cluster that the connector consumes from.
-func groupAdmin(p *plan.Plan) *kafka.Admin {
-	if slices.Equal(p.AdminClient.Brokers, p.ConsumerClient.Brokers) {
-		return kafka.NewAdmin(p.AdminClient)
-	}
-	return kafka.NewAdmin(p.ConsumerClient)
 }

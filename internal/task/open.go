@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"time"
 
 	"github.com/connectd-io/connectd/connect"
@@ -19,7 +18,7 @@ func (s *session) open() *connect.TaskError {
 	if fault := s.setUpKafka(s.openProducer); fault != nil {
 		return fault
 	}
-	if fault := s.setUpKafka(s.ensureDLQ); fault != nil {
+	if fault := s.setUpKafka(s.openDLQ); fault != nil {
 		return fault
 	}
 	s.board.joined(s.watch)
@@ -85,23 +84,19 @@ func (s *session) quarantine(poison int) error {
 	return nil
 }
 
-func (s *session) ensureDLQ(ctx context.Context) error {
-	c := s.plan.Errors
-	if c.Topic == "" {
+// openDLQ leaves a DLQ on another cluster for its first letter, so that an outage there holds nothing up until then.
+func (s *session) openDLQ(ctx context.Context) error {
+	if s.plan.Errors.Topic == "" || !s.plan.AdminClient.SameCluster(s.plan.ProducerClient) {
 		return nil
 	}
-	settings := map[string]string{"retention.ms": "-1"}
-	maps.Copy(settings, c.TopicSettings)
-	admin := kafka.NewAdmin(s.plan.AdminClient.Named(s.clientID("dlq-admin")))
-	defer admin.Close()
-	return admin.EnsureTopic(ctx, kafka.Topic{Name: c.Topic, Partitions: c.Partitions, ReplicationFactor: c.ReplicationFactor, Settings: settings})
+	return s.ensureDLQ(ctx, s.plan.Errors.Topic)
 }
 
 // openProcessing opens what calls no server: the pipeline and the reporter.
 func (s *session) openProcessing() (err error) {
 	options := reporter.Options{Connector: s.id.Connector, Task: s.id.Task, Log: s.log, Handlers: s.env.Hooks.Handlers}
 	if s.plan.Errors.Topic != "" {
-		options.Topic = &output{producer: s.producer, codec: bytesCodec}
+		options.Topic = &output{producer: s.producer, codec: bytesCodec, ensureTopic: s.ensureDLQ}
 	}
 	if !s.plan.ErrorSink.IsZero() {
 		s.errorSink = &errorSink{session: s}

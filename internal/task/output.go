@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,7 +17,7 @@ type output struct {
 	producer     *kafka.Producer
 	ownsProducer bool
 	codec        codec
-	creator      *creator
+	ensureTopic  func(ctx context.Context, topic string) error
 	input        *plan.Plan // whose topics are not to be written; nil when they were checked with the config
 
 	// These parts keep their consumed bytes, since nothing can have changed them.
@@ -42,22 +41,22 @@ func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
 		return nil, err
 	}
 	o := &output{
-		producer: s.producer, codec: c, input: s.plan, creator: newCreator(s.plan, s.clientID("admin")),
+		producer: s.producer, codec: c, input: s.plan, ensureTopic: s.ensureOutput,
 		keepKey: unchanged && named.Key.IsZero(), keepValue: unchanged && named.Value.IsZero(), keepHeaders: unchanged && named.Header.IsZero(),
 	}
 	if s.producesOutput = true; len(client) == 0 {
 		return o, nil
 	}
-	return o, o.connectTo(client, s.clientID("producer"))
+	return o, o.connectTo(s.env.Catalog, client, s.clientID("producer"))
 }
 
 // connectTo gives the output a producer of its own, for another cluster.
-func (o *output) connectTo(client map[string]string, clientID string) error {
+func (o *output) connectTo(catalog *plan.Catalog, client map[string]string, clientID string) error {
 	settings, problems := kafka.ParseSettings(client)
 	if errs := (plan.Report{Problems: problems}).Errors(); len(errs) > 0 {
 		return fmt.Errorf("the Kafka client's setting %s", errs[0])
 	}
-	o.producer, o.ownsProducer = kafka.NewProducer(settings.Named(clientID), &kafka.Watch{}), true
+	o.producer, o.ownsProducer = kafka.NewProducer(settings.SharingBrokers(catalog.Kafka()).Named(clientID), &kafka.Watch{}), true
 	return nil
 }
 
@@ -69,7 +68,7 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 	for i := range batch.Records {
 		record, err := o.encode(ctx, &batch.Records[i])
 		if err == nil {
-			outgoing, indexes = append(outgoing, kafka.Outgoing{Record: record}), append(indexes, i)
+			outgoing, indexes = append(outgoing, kafka.Outgoing{Record: record, EnsureTopic: o.ensureTopic}), append(indexes, i)
 			continue
 		}
 		if connect.Classify(err).Kind != connect.KindBadRecord {
@@ -81,9 +80,6 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 	}
 	if batch.DryRun {
 		return nil
-	}
-	if err := o.creator.ensureTopics(ctx, outgoing); err != nil {
-		return err
 	}
 	err := o.producer.Send(ctx, outgoing, batch.StopOnReject)
 	for n := range outgoing {
@@ -102,7 +98,7 @@ func (o *output) Write(ctx context.Context, batch *connect.Batch) error {
 
 // refuseLoop keeps records out of the topics that the connector reads.
 func (o *output) refuseLoop(records []connect.Record) error {
-	if o.input == nil || !slices.Equal(o.producer.Brokers(), o.input.ConsumerClient.Brokers) {
+	if o.input == nil || !o.producer.Settings().SameCluster(o.input.ConsumerClient) {
 		return nil
 	}
 	checked := map[string]bool{}

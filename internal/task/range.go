@@ -2,8 +2,11 @@ package task
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/connectd-io/connectd/internal/kafka"
 )
 
 // checkRange notices a fetch that does not go on from the lane's place, which
@@ -20,6 +23,25 @@ func (in *topics) checkRange(l *lane, p *kgo.FetchPartition) error {
 	case l.read >= 0 && l.read < min(from, p.LogStartOffset):
 		in.jumps = append(in.jumps, fmt.Errorf(
 			"offsets %d to %d of %s[%d] went unread, since Kafka had deleted the task's place; raise the topic's retention", l.read, from-1, l.topic, l.number))
+	}
+	return nil
+}
+
+// checkRecreated tells of topics that are read from their start, because the group's offsets were an earlier topic's.
+func (in *topics) checkRecreated(offsets []kafka.Offset) error {
+	var names []string
+	for _, o := range offsets {
+		if o.Recreated && !slices.Contains(names, o.Topic) {
+			names = append(names, o.Topic)
+		}
+	}
+	for _, name := range names {
+		what := fmt.Sprintf("topic %q was deleted and made anew, and what the task had not read of the old one is gone", name)
+		if in.plan.ConsumerClient.OffsetReset == "none" {
+			return fmt.Errorf("%s; auto.offset.reset is none, so stop the connector, then set its offsets", what)
+		}
+		in.log.Warn(what + "; reading the new one from its start")
+		monitor{in.Task}.Note("input", what)
 	}
 	return nil
 }

@@ -28,15 +28,13 @@ type recovery int
 const (
 	escalate        recovery = iota // ask errors.uncaught.action
 	rebuild                         // an outage took the epoch, which is nobody's fault
-	rebuildOnBudget                 // a commit failed, stalled or was fenced, and may do so again
+	rebuildOnBudget                 // a commit was refused or fenced, and may do so again
 )
 
 func (s *session) recoveryFrom(err *connect.TaskError) recovery {
 	if err == nil {
 		return escalate
 	}
-	_, outage := s.watch.Outage()
-	brokerAway := outage != nil || connect.Classify(err).Type == connect.ErrorConnection
 	switch {
 	case errors.Is(err, kafka.ErrLost):
 		return rebuild
@@ -44,10 +42,11 @@ func (s *session) recoveryFrom(err *connect.TaskError) recovery {
 		return rebuildOnBudget
 	case !s.inDoubt || !s.plan.ExactlyOnce():
 		return escalate
-	case err.Stage == connect.StageCommit && !brokerAway:
-		return rebuildOnBudget
 	case retry.IsTransient(err):
+		// Even a commit that times out while brokers answer: it may be waiting for a coordinator, or for replicas.
 		return rebuild
+	case err.Stage == connect.StageCommit:
+		return rebuildOnBudget
 	}
 	return escalate
 }

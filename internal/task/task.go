@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -114,6 +115,7 @@ type Task struct {
 	restarts, replays      retry.Budget
 	writeDelay, startDelay retry.Backoff
 	shortBatch             shortBatch
+	topicIDs               sync.Map // see [kafka.Subscription.Seen]
 }
 
 // Start starts a task and returns at once. changed, which must not block, is

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -29,6 +30,7 @@ type partition struct {
 // A lane is one partition, from its assignment until it is revoked.
 type lane struct {
 	partition
+	topicID kafka.TopicID // every offset of the lane is one of this topic
 
 	// The writer's.
 	next    int64 // the first offset that is not settled
@@ -37,6 +39,11 @@ type lane struct {
 
 	// Under topics.mu. Each is -1 until known.
 	first, read, committed, end int64
+}
+
+// offset returns the commit that puts the lane at next.
+func (l *lane) offset(next int64) kafka.Offset {
+	return kafka.Offset{Topic: l.topic, TopicID: l.topicID, Partition: l.number, Next: next, Metadata: l.stored.metadata(next)}
 }
 
 // topics is a sink's input.
@@ -53,7 +60,7 @@ type topics struct {
 func (s *session) openTopics(ctx context.Context) (err error) {
 	in := &topics{session: s, lanes: map[partition]*lane{}}
 	in.consumer, err = kafka.NewConsumer(ctx, s.plan.ConsumerClient.Named(s.clientID("consumer")), s.watch, kafka.Subscription{
-		Topics: s.plan.Topics, Pattern: s.plan.Pattern.String(), Instance: s.fullName(),
+		Topics: s.plan.Topics, Pattern: s.plan.Pattern.String(), Instance: s.fullName(), Seen: &s.topicIDs,
 		Assigned: func(offsets []kafka.Offset) { s.ask(func() *connect.TaskError { return in.assign(offsets) }) },
 		Revoked:  func(gone map[string][]int32) { s.ask(func() *connect.TaskError { return in.revoke(gone) }) },
 		Lost:     func() { go s.ask(in.lose) },
@@ -76,7 +83,7 @@ func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
 	offsets = slices.DeleteFunc(offsets, func(o kafka.Offset) bool { return in.lanes[partition{o.Topic, o.Partition}] != nil })
 	lanes := make([]*lane, len(offsets))
 	for i, o := range offsets {
-		lanes[i] = &lane{partition: partition{o.Topic, o.Partition}, next: o.Next, first: o.Next, read: o.Next, committed: o.Next, end: -1}
+		lanes[i] = &lane{partition: partition{o.Topic, o.Partition}, topicID: o.TopicID, next: o.Next, first: o.Next, read: o.Next, committed: o.Next, end: -1}
 		if o.Uncommitted {
 			lanes[i].committed = -1
 		}
@@ -85,6 +92,9 @@ func (in *topics) assign(offsets []kafka.Offset) *connect.TaskError {
 		if fault := in.claim(lanes, offsets); fault != nil {
 			return fault
 		}
+	}
+	if err := in.checkRecreated(offsets); err != nil {
+		return in.fault(atConsume, err)
 	}
 	in.mu.Lock()
 	for _, l := range lanes {
@@ -178,7 +188,8 @@ func (in *topics) poll(ctx context.Context, c *chunk) (backlog bool, err error) 
 			if len(p.Records) == 0 || l == nil || c.end != nil { // with no lane, the session is ending
 				continue
 			}
-			if c.end = in.fault(atConsume, l.stored.checkTopic(topic.Topic, topic.TopicID)); c.end != nil {
+			if l.topicID.Differs(kafka.TopicIDOf(topic.TopicID)) {
+				c.end = in.fault(atConsume, fmt.Errorf("%w: topic %q was made anew", kafka.ErrLost, l.topic))
 				return
 			}
 			if c.end = in.fault(atConsume, in.checkRange(l, &p)); c.end != nil {
@@ -214,7 +225,7 @@ func (in *topics) sendOffsets(ctx context.Context) error {
 	var offsets []kafka.Offset
 	for _, l := range in.lanes {
 		if l.next != l.committed {
-			offsets = append(offsets, kafka.Offset{Topic: l.topic, Partition: l.number, Next: l.next, Metadata: l.stored.metadata(l.next)})
+			offsets = append(offsets, l.offset(l.next))
 		}
 	}
 	slices.SortFunc(offsets, func(a, b kafka.Offset) int { return cmp.Compare(a.Topic, b.Topic) })

@@ -154,15 +154,15 @@ func TestFailedCommitIsNeverCarriedOnFrom(t *testing.T) {
 	}
 }
 
-func TestStalledCommitsSpendTheRestartBudget(t *testing.T) {
+func TestRefusedCommitsSpendTheRestartBudget(t *testing.T) {
 	t.Parallel()
 	for action, shutdowns := range map[string]int{"fail_task": 0, "shutdown_worker": 1} {
 		t.Run(action, func(t *testing.T) {
 			r, cluster := newFaultyRig(t)
 			r.send(rows(0, 3)...)
-			cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.ConcurrentTransactions, Count: -1})
+			cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
 			running := r.start(r.toKafka(), guarantee(plan.ExactlyOnce),
-				props{"task.commit.timeout.ms": "1000", "errors.restart.max": "1", "errors.uncaught.action": action})
+				props{"errors.restart.max": "1", "errors.uncaught.action": action})
 			r.awaitFailure(running, "OFFSET_COMMIT")
 			r.mustMention("metrics", r.metrics(), map[string]string{
 				"fail_task":       `connectd_task_restarts_total{connector="NAME",task="0"} 1`,
@@ -172,6 +172,25 @@ func TestStalledCommitsSpendTheRestartBudget(t *testing.T) {
 			if r.await(r.out(), 0); len(r.shutdowns) != shutdowns || running.Status().Counts.Read != 0 {
 				t.Errorf("%d shutdowns and counts %+v, want %d and none", len(r.shutdowns), running.Status().Counts, shutdowns)
 			}
+		})
+	}
+}
+
+// Brokers answer so while a coordinator moves, or while a partition has too few in-sync replicas.
+func TestStalledCommitsSpendNoRestartBudget(t *testing.T) {
+	t.Parallel()
+	for _, answer := range []*kerr.Error{kerr.ConcurrentTransactions, kerr.CoordinatorNotAvailable} {
+		t.Run(answer.Message, func(t *testing.T) {
+			r, cluster := newFaultyRig(t)
+			r.send(rows(0, 3)...)
+			fault := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: answer, Count: -1})
+			running := r.start(r.toKafka(), exactly,
+				props{"task.commit.timeout.ms": "1000", "errors.restart.max": "0", "errors.uncaught.action": "shutdown_worker"})
+			r.awaitRetrying(running, "starting again from the last commit")
+			r.await(r.out(), 0)
+			fault.Remove()
+			r.awaitCounts(running, task.Counts{Written: 3})
+			r.equal("output", values(r.await(r.out(), 3)), rows(0, 3))
 		})
 	}
 }

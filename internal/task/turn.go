@@ -50,7 +50,7 @@ func (t *Turn) Write(r *Replay) error {
 	}
 	sink := s.sink
 	if _, isSource := s.input.(*source); isSource {
-		sink = &output{producer: s.producer, codec: bytesCodec, creator: newCreator(s.plan, s.clientID("admin"))}
+		sink = &output{producer: s.producer, codec: bytesCodec, ensureTopic: s.ensureOutput}
 	}
 	stored := s.store != nil && !r.DryRun
 	err := s.call(s.alive, s.atWrite, s.plan.CallTimeout, func(ctx context.Context) error {
@@ -87,9 +87,7 @@ func (t *Turn) writeWithReceipt(ctx context.Context, r *Replay) error {
 	err := t.session.store.WriteWith(ctx, &r.Batch, func() []connect.Checkpoint {
 		r.Finish()
 		receipt = r.Receipt().Value
-		var checkpoint connect.Checkpoint
-		t.underLock(func(*topics) { checkpoint = l.checkpoint(receipt) }) // the reader may be learning the topic's id
-		return []connect.Checkpoint{checkpoint}
+		return []connect.Checkpoint{l.checkpoint(receipt)}
 	})
 	if err == nil {
 		l.stored.receipt.Store(&receipt)
@@ -109,7 +107,7 @@ func (t *Turn) commit(ctx context.Context, r *Replay) error {
 	// The broker takes an offset only from a member of the group, which fences likewise.
 	if in, isSink := s.input.(*topics); isSink && r.Lane.lane.committed >= 0 {
 		l := r.Lane.lane
-		if err := s.producer.SendOffsets(ctx, in.consumer, []kafka.Offset{{Topic: l.topic, Partition: l.number, Next: l.committed}}); err != nil {
+		if err := s.producer.SendOffsets(ctx, in.consumer, []kafka.Offset{l.offset(l.committed)}); err != nil {
 			return err
 		}
 	}
