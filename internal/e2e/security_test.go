@@ -25,7 +25,12 @@ type securedCluster struct {
 
 func startSecured(t *testing.T, broker *testenv.SecureKafka) securedCluster {
 	t.Helper()
-	w := newWorker(t, broker.Login("SCRAM-SHA-512", "worker", broker.Password))
+	return startSecuredWith(t, broker, broker.Login("SCRAM-SHA-512", "worker", broker.Password))
+}
+
+func startSecuredWith(t *testing.T, broker *testenv.SecureKafka, props map[string]string) securedCluster {
+	t.Helper()
+	w := newWorker(t, props)
 	broker.Allow(t, "worker", aclGroup, w.props["group.id"], aclRead)
 	for _, suffix := range []string{"-configs", "-offsets", "-status"} {
 		broker.Allow(t, "worker", aclTopic, w.props["group.id"]+suffix, aclRead, aclWrite, aclCreate)
@@ -168,9 +173,11 @@ func TestSecuredKafka(t *testing.T) {
 	}
 }
 
-func (c securedCluster) allowCopy(name string) {
-	c.broker.Allow(c.t, "worker", aclGroup, "connect-"+name, aclRead)
-	c.broker.Allow(c.t, "worker", aclTopic, name+"_in", aclRead)
-	c.broker.Allow(c.t, "worker", aclTopic, name+"_out", aclWrite)
-	c.broker.Allow(c.t, "worker", aclTopic, name+"_dlq", aclWrite, aclCreate)
+func (c securedCluster) allowCopy(name string) { c.allowCopyAs("worker", name) }
+
+func (c securedCluster) allowCopyAs(user, name string) {
+	c.broker.Allow(c.t, user, aclGroup, "connect-"+name, aclRead)
+	c.broker.Allow(c.t, user, aclTopic, name+"_in", aclRead)
+	c.broker.Allow(c.t, user, aclTopic, name+"_out", aclWrite)
+	c.broker.Allow(c.t, user, aclTopic, name+"_dlq", aclWrite, aclCreate)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/kafka/login"
 )
 
 var (
@@ -50,7 +51,8 @@ func Classify(err error) error {
 	}
 	marked := &connect.Error{Code: code.Message, Err: err}
 	switch {
-	case code.Retriable || slices.Contains(transientCodes, code):
+	case code == kerr.SaslAuthenticationFailed && login.MayPassLater(err),
+		code.Retriable || slices.Contains(transientCodes, code):
 		marked.Kind = connect.KindTransient
 	case authAdvice[code] != "":
 		marked.Type, marked.Message = connect.ErrorAuth, strings.TrimSuffix(err.Error(), ".")+"; "+authAdvice[code]

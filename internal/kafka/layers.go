@@ -65,16 +65,22 @@ func isAmong(name string, keys []string) bool {
 	})
 }
 
-// Allowances are the files and URLs that a connector's config may have a worker
-// open for a Kafka client. There are none unless the worker's config lists them.
+// Allowances are the files, URLs and AWS identities that a connector's config may have a worker
+// use for a Kafka client. There are none unless the worker's config lists them.
 type Allowances struct {
-	Paths     []string `key:"connector.client.allowed.paths" scope:"worker" doc:"The files and directories that a connector may name as a Kafka client's keystore or truststore."`
-	TokenURLs []string `key:"connector.client.allowed.token.urls" scope:"worker" doc:"The exact URLs that a connector may name as sasl.oauthbearer.token.endpoint.url."`
+	Paths         []string `key:"connector.client.allowed.paths" scope:"worker" doc:"The files and directories that a connector may name as a Kafka client's keystore, truststore, keytab or ticket cache."`
+	TokenURLs     []string `key:"connector.client.allowed.token.urls" scope:"worker" doc:"The exact URLs that a connector may name as sasl.oauthbearer.token.endpoint.url."`
+	AWSIdentities []string `key:"connector.client.allowed.aws.identities" scope:"worker" doc:"Who a connector's own IAM login may be, on the strength of the worker's AWS credentials: a role's ARN, profile:NAME, or default."`
 }
 
-// Problems refuses what a connector's own client keys name beyond the
-// allowances. It opens nothing, so it tells nothing of the worker's files.
+// Problems is [Allowances.ProblemsOver] for a client that inherits nothing.
 func (a Allowances) Problems(own map[string]string) []connect.Problem {
+	return a.ProblemsOver(nil, own)
+}
+
+// ProblemsOver refuses what a connector's own client keys name beyond the
+// allowances. It opens nothing, so it tells nothing of the worker's files.
+func (a Allowances) ProblemsOver(inherited, own map[string]string) []connect.Problem {
 	const outside = "outside the worker's connector.client.allowed.paths; have its directory listed there, or give the content as PEM text"
 	var problems []connect.Problem
 	options := login.Options(own[login.JAASKey])
@@ -89,7 +95,38 @@ func (a Allowances) Problems(own map[string]string) []connect.Problem {
 	if url := strings.TrimSpace(own[login.TokenURLKey]); url != "" && !slices.Contains(a.TokenURLs, url) {
 		problems = append(problems, refuse(login.TokenURLKey, "is not among the worker's connector.client.allowed.token.urls; have it listed there")...)
 	}
+	if !keepsLogin(inherited, own) {
+		sasl, _ := connect.ParseConfig[login.SASL](Layer(inherited, own)) // its problems are reported with the client's
+		problems = append(problems, a.ofLogin(sasl.Borrowed())...)
+	}
 	return problems
+}
+
+// keepsLogin reports whether a client logs in as it would by inheritance alone,
+// even if it repeats the inherited sasl.jaas.config.
+func keepsLogin(inherited, own map[string]string) bool {
+	if slices.ContainsFunc([]string{login.JAASKey, login.LoginHandlerKey, login.KerberosServiceKey}, func(key string) bool { return changes(inherited, own, key) }) {
+		return false
+	}
+	rest := maps.Clone(own)
+	delete(rest, login.JAASKey)
+	return Layer(inherited, rest)[login.JAASKey] != ""
+}
+
+func (a Allowances) ofLogin(borrowed login.Borrowed) []connect.Problem {
+	for _, option := range slices.Sorted(maps.Keys(borrowed.Files)) {
+		if !a.allowsFile(borrowed.Files[option]) {
+			return refuse(login.JAASKey, "has an option %s that is outside the worker's connector.client.allowed.paths; have its directory listed there", option)
+		}
+	}
+	switch identity := borrowed.AWSIdentity; {
+	case borrowed.DefaultCache:
+		return refuse(login.JAASKey, "would use the worker's own Kerberos tickets; give a keyTab or a ticketCache in the worker's connector.client.allowed.paths")
+	case identity != "" && !slices.Contains(a.AWSIdentities, identity):
+		return refuse(login.JAASKey, "would use the worker's AWS credentials to log in as %q; have that listed in the worker's connector.client.allowed.aws.identities, "+
+			"or give awsRoleArn with awsRoleAccessKeyId and awsRoleSecretAccessKey", identity)
+	}
+	return nil
 }
 
 func refuse(key, format string, args ...any) []connect.Problem {

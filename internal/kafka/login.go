@@ -70,12 +70,19 @@ func (c *saslConn) logIn(ctx context.Context) error {
 		return fmt.Errorf("log in to broker %s with %s, where it offers %q: %w", c.address, mechanism.Name(), offer.SupportedMechanisms, err)
 	}
 	answer := &kmsg.SASLAuthenticateResponse{Version: 1}
-	for done := false; !done; {
+	// A mechanism may be done and still have a last message, as GSSAPI has. The broker answers that too.
+	for done := false; !done || len(message) > 0; {
 		if err := exchange(c.Conn, clientID, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}, answer); err != nil {
 			return err
 		}
 		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+			if answer.ErrorMessage != nil {
+				err = fmt.Errorf("%w: %s", err, *answer.ErrorMessage)
+			}
 			return fmt.Errorf("log in to broker %s with %s: %w", c.address, mechanism.Name(), err)
+		}
+		if done {
+			break
 		}
 		if done, message, err = session.Challenge(answer.SASLAuthBytes); err != nil {
 			return err

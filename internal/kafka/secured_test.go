@@ -41,7 +41,11 @@ func mustParse(t *testing.T, config props) Settings {
 // bothClients returns what each client makes of one request.
 func bothClients(t *testing.T, config props) map[string]error {
 	t.Helper()
-	s := mustParse(t, config)
+	return bothClientsOf(t, mustParse(t, config))
+}
+
+func bothClientsOf(t *testing.T, s Settings) map[string]error {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	admin := NewAdmin(s)
@@ -61,6 +65,15 @@ func wantAccepted(t *testing.T, config props) {
 	for client, err := range bothClients(t, config) {
 		if err != nil {
 			t.Errorf("%s: %v", client, err)
+		}
+	}
+}
+
+func wantOutage(t *testing.T, config props, part string) {
+	t.Helper()
+	for client, err := range bothClients(t, config) {
+		if err == nil || connect.Classify(err).Kind != connect.KindTransient || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "canary") {
+			t.Errorf("%s: %v; want a transient error with %q and no secret", client, err, part)
 		}
 	}
 }
@@ -86,6 +99,9 @@ func wantRefused(t *testing.T, config props, parts ...string) {
 func TestSecuredBroker(t *testing.T) {
 	broker := testenv.StartSecureKafka(t)
 	broker.AddUser(t, "admin")
+	partner := testenv.StartKDC(t)
+	t.Setenv("KRB5_CONFIG", broker.KDC.Config+string(os.PathListSeparator)+partner.Config)
+	t.Run("GSSAPI", func(t *testing.T) { t.Parallel(); testKerberos(t, broker, partner) })
 	t.Run("OAUTHBEARER", func(t *testing.T) { t.Parallel(); testOAuth(t, broker) })
 	t.Run("stores", func(t *testing.T) { t.Parallel(); testStores(t, broker) })
 	t.Run("refusals", func(t *testing.T) { t.Parallel(); testRefusals(t, broker) })

@@ -28,8 +28,9 @@ func (b *builder) overridden(client string, overrides map[string]string) kafka.S
 			b.refuse(prefix+setting, "is not allowed by the worker's connector.client.config.override.policy, %s; remove it, or change the policy", policy.Name)
 		}
 	}
-	b.nest(prefix, nil, policy.Problems(overrides))
-	return b.client(prefix, overrides, kafka.Layer(b.catalog.connection(), within(b.catalog.props, client+".")))
+	inherited := kafka.Layer(b.catalog.connection(), within(b.catalog.props, client+"."))
+	b.nest(prefix, nil, policy.ProblemsOver(inherited, overrides))
+	return b.client(prefix, overrides, inherited)
 }
 
 // client lays own over inherited, and reports the problems that own causes: the

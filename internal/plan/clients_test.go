@@ -102,6 +102,13 @@ func TestConnectorsNameOnlyAllowedFilesAndURLs(t *testing.T) {
 			{"ssl.keystore.location", "shared/key.pem", false},
 			{"sasl.jaas.config", `M required ssl.keystore.location="/shared/key";`, true},
 			{"sasl.jaas.config", `M required ssl.keystore.location="\57worker/key";`, false},
+			{"sasl.jaas.config", `M required useKeyTab=true keyTab="FILE:/shared/team.keytab";`, true},
+			{"sasl.jaas.config", `M required useKeyTab=true keyTab="/etc/worker.keytab";`, false},
+			{"sasl.jaas.config", `M required useTicketCache=true ticketCache="/shared/cache";`, true},
+			{"sasl.jaas.config", `M required useTicketCache=true ticketCache="/tmp/krb5cc_0";`, false},
+			{"sasl.jaas.config", `M required useTicketCache=TRUE keyTab="/shared/team.keytab";`, false},
+			{"sasl.jaas.config", `M required useTicketCache=true ticketCache="FILE: ";`, false},
+			{"sasl.jaas.config", `M required useKeyTab=true keyTab="file:/shared/../etc/worker.keytab";`, false},
 			{"sasl.oauthbearer.token.endpoint.url", "https://idp.invalid/token", true},
 			{"sasl.oauthbearer.token.endpoint.url", "https://idp.invalid/token/../other", false},
 			{"sasl.oauthbearer.token.endpoint.url", "file:///shared/token", false},
@@ -121,6 +128,66 @@ func TestConnectorsNameOnlyAllowedFilesAndURLs(t *testing.T) {
 	selfMade := sink(props{"connector.class": "KafkaSink", "connector.client.allowed.paths": "/", "kafka.bootstrap.servers": "c:3", "kafka.ssl.keystore.location": "/key"})
 	if got := refusedKeys(closed.Validate(selfMade).Errors()); !slices.Equal(got, []string{"connector.client.allowed.paths", "kafka.ssl.keystore.location"}) {
 		t.Errorf("a connector's own allowance: refused %v, want it and the file", got)
+	}
+}
+
+func TestConnectorsBorrowTheWorkersIdentityOnlyIfAllowed(t *testing.T) {
+	const (
+		jaas, mechanism, handler = "sasl.jaas.config", "sasl.mechanism", "sasl.login.callback.handler.class"
+		tokenHandler             = "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler"
+		role                     = `IAMLoginModule required awsRoleArn="arn:aws:iam::1:role/team"`
+	)
+	iam := props{mechanism: "AWS_MSK_IAM", jaas: "IAMLoginModule required;"}
+	token := props{mechanism: "OAUTHBEARER", jaas: "OAuthBearerLoginModule required;", handler: tokenHandler}
+	oauth := props{mechanism: "OAUTHBEARER", jaas: "OAuthBearerLoginModule required;", "sasl.oauthbearer.token.endpoint.url": "file:///worker/token"}
+	kerberos := props{"sasl.kerberos.service.name": "kafka", jaas: `Krb5LoginModule required useKeyTab=true keyTab="/worker/keytab" principal=worker;`}
+	elsewhere := props{"bootstrap.servers": "c:3"}
+	const always, never = "always", "never"
+	for _, tt := range []struct {
+		name        string
+		worker, own props
+		allowed     string // the identity to list, always or never
+	}{
+		{"the worker's login, to the worker's brokers", iam, props{"compression.type": "lz4"}, always},
+		{"the same by Kerberos", kerberos, props{"sasl.kerberos.service.name": "kafka"}, always},
+		{"the worker's lines repeated", iam, iam, always},
+		{"the worker's keytab repeated", kerberos, kerberos, always},
+		{"the worker's keytab repeated elsewhere", kerberos, under("", kerberos, elsewhere), never},
+		{"the worker's lines repeated without TLS", iam, under("", iam, props{"security.protocol": "SASL_PLAINTEXT"}), "default"},
+		{"the worker's lines repeated for any host", iam, under("", iam, props{"ssl.endpoint.identification.algorithm": "none"}), "default"},
+		{"an inherited IAM login elsewhere", iam, elsewhere, never},
+		{"an inherited token elsewhere", token, elsewhere, never},
+		{"an inherited keytab elsewhere", kerberos, elsewhere, never},
+		{"an inherited keytab for another service", kerberos, props{"sasl.kerberos.service.name": "HTTP"}, never},
+		{"the machine's role elsewhere", iam, under("", iam, elsewhere), "default"},
+		{"the machine's role through an inherited handler", token, under("", elsewhere, props{jaas: token[jaas]}), "default"},
+		{"the machine's role through an inherited module", oauth, props{handler: tokenHandler}, "default"},
+		{"the machine's role on a worker without IAM", kerberos, iam, "default"},
+		{"a role", iam, props{jaas: role + ";"}, "arn:aws:iam::1:role/team"},
+		{"a role with keys of its own", iam, under("", elsewhere, props{jaas: role + " awsRoleAccessKeyId=a awsRoleSecretAccessKey=b;"}), always},
+		{"a profile", iam, props{jaas: "IAMLoginModule required awsProfileName=team;"}, "profile:team"},
+		{"a profile behind keys", iam, props{jaas: role + " awsRoleAccessKeyId=a awsRoleSecretAccessKey=b awsProfileName=team;"}, "profile:team"},
+	} {
+		for _, listed := range []string{"", "default", "profile:team", "arn:aws:iam::1:role/team"} {
+			c := catalog(t, under("", tt.worker, props{"bootstrap.servers": "a:1", "security.protocol": "SASL_SSL", "connector.client.allowed.aws.identities": listed}))
+			got := refusedKeys(c.Validate(sink(under("producer.override.", tt.own))).Errors())
+			want := []string{"producer.override." + jaas}
+			if tt.allowed == always || tt.allowed == listed {
+				want = nil
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("%s, with %q listed: refused %v, want %v", tt.name, listed, got, want)
+			}
+		}
+	}
+	for _, form := range []props{iam, token} {
+		config := sink(under("kafka.", form, elsewhere, props{"security.protocol": "SASL_SSL"}))
+		config["connector.class"], config["table.name"] = "KafkaSink", ""
+		for listed, want := range map[string][]string{"": {"kafka." + jaas}, "default": nil} {
+			if got := refusedKeys(catalog(t, props{"connector.client.allowed.aws.identities": listed}).Validate(config).Errors()); !slices.Equal(got, want) {
+				t.Errorf("a KafkaSink by %s, with %q listed: refused %v, want %v", form[mechanism], listed, got, want)
+			}
+		}
 	}
 }
 

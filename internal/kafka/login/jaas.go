@@ -24,7 +24,8 @@ type jaasToken struct {
 
 var (
 	// Bare words take more characters than Java's do, but end where a comment starts.
-	jaasLexeme = regexp.MustCompile(`(?s)^(?:(\s+|//[^\r\n]*|/\*.*?\*/)|([=;])|"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s=;"'/\\]+))`)
+	// A no-break space or a BOM, as web pages and editors leave them, is a space.
+	jaasLexeme = regexp.MustCompile(`(?s)^(?:([\s\x{a0}\x{feff}]+|//[^\r\n]*|/\*.*?\*/)|([=;])|"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s\x{a0}\x{feff}=;"'/\\]+))`)
 	jaasEscape = regexp.MustCompile(`(?s)\\([0-3][0-7]{2}|[0-7]{1,2}|.)`)
 	jaasFlags  = []string{"required", "requisite", "sufficient", "optional"}
 )

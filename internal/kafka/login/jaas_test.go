@@ -12,6 +12,7 @@ type props = map[string]string
 func TestParseJAAS(t *testing.T) {
 	for text, want := range map[string]props{
 		`a.B required;`: {},
+		"\uFEFFa.B\u00a0required\u00a0keyTab=\"a\u00a0b\";":          {"keyTab": "a\u00a0b"},
 		`a.B required username="u" password='p';`:                    {"username": "u", "password": "p"},
 		"a.B\tREQUIRED\r\n  username = $ConnectionString\r\n ; ":     {"username": "$ConnectionString"},
 		`a.B optional /* x="1"; */ password="a=b;c//d/*e*/'" ; // f`: {"password": "a=b;c//d/*e*/'"},

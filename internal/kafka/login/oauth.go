@@ -18,7 +18,6 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/keystore"
@@ -27,25 +26,18 @@ import (
 const (
 	tokenTimeout       = 10 * time.Second
 	largestTokenAnswer = 1 << 20
-
-	// A token is not used again this near its end. The session would be so short
-	// that its renewal came within a second, which a broker refuses.
-	tokenMargin = 3 * time.Second
 )
 
 // An endpoint may echo the request, so only these words of its answer are shown (RFC 6749, section 5.2).
 var oauthErrors = []string{"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type", "invalid_scope"}
 
-// A tokenSource gets tokens by the client credentials grant, and renews each
-// when four fifths of its life are over.
+// A tokenSource gets tokens by the client credentials grant.
 type tokenSource struct {
-	endpoint   *url.URL
-	id, scope  string
-	secret     connect.Secret
-	tls        keystore.Config
-	turn       *semaphore.Weighted // guards the rest
-	token      connect.Secret
-	renew, end time.Time
+	endpoint  *url.URL
+	id, scope string
+	secret    connect.Secret
+	tls       keystore.Config
+	token     renewing[connect.Secret]
 }
 
 func (s SASL) oauth(options map[string]string) (sasl.Mechanism, []connect.Problem) {
@@ -54,7 +46,7 @@ func (s SASL) oauth(options map[string]string) (sasl.Mechanism, []connect.Proble
 		return nil, refuse(TokenURLKey, "must be an https:, http: or file: URL with no user in it, since %s is OAUTHBEARER", MechanismKey)
 	}
 	source := &tokenSource{
-		endpoint: endpoint, turn: semaphore.NewWeighted(1), scope: cmp.Or(s.OAuthScope, options["scope"]),
+		endpoint: endpoint, scope: cmp.Or(s.OAuthScope, options["scope"]),
 		id: cmp.Or(s.OAuthID, options["clientId"]), secret: cmp.Or(s.OAuthSecret, connect.Secret(options["clientSecret"])),
 	}
 	if endpoint.Scheme != "file" && (source.id == "" || source.secret == "") {
@@ -91,19 +83,7 @@ func (s *tokenSource) current(ctx context.Context) (connect.Secret, error) {
 		}
 		return connect.Secret(strings.TrimSpace(string(token))), nil
 	}
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return "", err
-	}
-	defer s.turn.Release(1)
-	if asked := time.Now(); !asked.Before(s.renew) {
-		token, life, err := s.fetch(ctx)
-		if err == nil {
-			s.token, s.renew, s.end = token, asked.Add(life-max(life/5, tokenMargin)), asked.Add(life-tokenMargin)
-		} else if !time.Now().Before(s.end) { // until then the old token rides out the failure
-			return "", err
-		}
-	}
-	return s.token, nil
+	return s.token.get(ctx, s.fetch)
 }
 
 func (s *tokenSource) fetch(ctx context.Context) (token connect.Secret, life time.Duration, err error) {

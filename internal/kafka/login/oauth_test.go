@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/connectd-io/connectd/connect"
 )
 
@@ -29,17 +27,17 @@ func TestATokenRidesOutAnOutageOfItsEndpoint(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source := &tokenSource{endpoint: address, id: "worker", secret: "canary-secret", scope: "kafka", turn: semaphore.NewWeighted(1)}
+	source := &tokenSource{endpoint: address, id: "worker", secret: "canary-secret", scope: "kafka"}
 	first, err := source.current(t.Context())
-	if spare := source.end.Sub(source.renew); err != nil || spare.Round(time.Minute) != 12*time.Minute {
+	if spare := source.token.end.Sub(source.token.renew); err != nil || spare.Round(time.Minute) != 12*time.Minute {
 		t.Fatalf("a token of an hour is renewed %v before its end (error %v), want 12 minutes", spare, err)
 	}
 	down.Store(true)
-	source.renew = time.Time{}
+	source.token.renewNow()
 	if again, err := source.current(t.Context()); err != nil || again != first {
 		t.Errorf("before its end: same token %v, error %v; want the same", again == first, err)
 	}
-	source.end = time.Time{}
+	source.token.discard()
 	if _, err := source.current(t.Context()); err == nil || connect.Classify(err).Kind != connect.KindTransient {
 		t.Errorf("after its end: %v, want a transient error", err)
 	}
