@@ -25,6 +25,9 @@ var (
 // workers. Each has another broker as its only bootstrap address.
 func startOnEachBroker(t *testing.T, kafka *testenv.KafkaCluster) *cluster {
 	t.Helper()
+	// The first request for one makes Kafka's own topic, which can outlast a request to the API.
+	kafka.TransactionCoordinator("any")
+	kafka.AwaitInSync()
 	three := map[string]string{"tasks.max": "3"}
 	flows := []*flow{kafkaToPostgres(t).with(noRestarts).with(three), kafkaToKafka(t).with(noRestarts).with(three), fileToKafka(t).with(noRestarts)}
 	var own []map[string]string

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,8 +21,19 @@ func Kafka(tb testing.TB) string {
 	return requireEnv(tb, "CONNECTD_TEST_KAFKA")
 }
 
-// Seeds is the option of a client for a bootstrap.servers.
-func Seeds(brokers string) kgo.Opt { return kgo.SeedBrokers(strings.Split(brokers, ",")...) }
+// Seeds is the option of a client for a bootstrap.servers. It leaves out brokers
+// that are down, unless all are, since a client gives up at the first that refuses it.
+func Seeds(brokers string) kgo.Opt {
+	all := strings.Split(brokers, ",")
+	up := slices.DeleteFunc(slices.Clone(all), func(address string) bool {
+		conn, err := net.Dial("tcp", address)
+		return err != nil || conn.Close() != nil
+	})
+	if len(up) == 0 {
+		up = all
+	}
+	return kgo.SeedBrokers(up...)
+}
 
 // CreateTopic creates a topic with a replica on each broker, and returns once
 // every broker knows it and each of its partitions is served.
@@ -181,11 +194,11 @@ func withClient(tb testing.TB, brokers, what string, do func(context.Context, *k
 	}
 }
 
-// untilSettled repeats try while the broker answers that it is not ready.
+// untilSettled repeats try while a broker answers that it is not ready, or has just gone down.
 func untilSettled(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if !kerr.IsRetriable(err) {
+		if _, isDown := errors.AsType[*net.OpError](err); !isDown && !kerr.IsRetriable(err) {
 			return err
 		}
 		select {
