@@ -17,7 +17,7 @@ func TestFaultsOfTheDatabaseBlameNoRecord(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, "")
 	role := db.role("secret")
-	const reconnect = "; SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'connectd'"
+	const terminate = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'connectd'"
 	for _, tt := range []struct {
 		name, fault, repair string
 		kind                connect.ErrorKind
@@ -45,7 +45,7 @@ func TestFaultsOfTheDatabaseBlameNoRecord(t *testing.T) {
 			mustWrite(t, s, batchOf(`{"id":1}`))
 			db.exec("DELETE FROM t;" + tt.fault)
 			if tt.name == "read-only" {
-				db.exec(reconnect)
+				testenv.Eventually(t, "the sink's session to end", func() bool { return db.query(terminate) == "" })
 				mustFail(t, s, goodBatch(), connect.KindTransient)
 			}
 			mustFail(t, s, goodBatch(), tt.kind, tt.words...)

@@ -12,7 +12,8 @@ func TestTypes(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN price AS numeric(5,2)")
 	const at = "'2020-06-01 12:00:00.123456'::timestamp"
-	for _, tt := range []struct{ keys, sql, want string }{
+	type example struct{ keys, sql, want string }
+	examples := []example{
 		{"", "true, B'1'::bit(1), 1::int2, 2, 3::int8, 4::oid", "boolean true; boolean true; int16 1; int32 2; int64 3; int64 4"},
 		{"", "1.5::float4, 0.1::float8, 1.25::numeric::money", "float32 1.5; float64 0.1; float64 1.25"},
 		{"", "1.5::price, 1e30::numeric(40), 1.50", `decimal 1.50; decimal 1000000000000000000000000000000; string "1.50"`},
@@ -22,10 +23,10 @@ func TestTypes(t *testing.T) {
 		{"", "'1969-12-31'::date, '13:45:00.5'::time, '01:00+02'::timetz, " + at, `date "1969-12-31"; time "13:45:00.5"; time "23:00:00"; timestamp "2020-06-01T12:00:00.123456Z"`},
 		{"db.timezone=Europe/Paris", "'2020-06-01'::date, '13:45'::time, '2020-06-01 12:00Z'::timestamptz, " + at,
 			`date "2020-06-01"; time "12:45:00"; timestamp "2020-06-01T12:00:00Z"; timestamp "2020-06-01T10:00:00.123456Z"`},
-		{"", "'NaN'::float8, '-Infinity'::float4, 'NaN'::price, 'Infinity'::numeric, 'infinity'::date, '-infinity'::timestamptz, '24:00'::time",
-			`float64 "NaN"; float32 "-Infinity"; string "NaN"; string "Infinity"; string "infinity"; string "-infinity"; string "24:00:00"`},
+		{"", "'NaN'::float8, '-Infinity'::float4, 'NaN'::price, 'infinity'::date, '-infinity'::timestamptz, '24:00'::time",
+			`float64 "NaN"; float32 "-Infinity"; string "NaN"; string "infinity"; string "-infinity"; string "24:00:00"`},
 		{"numeric.precision.mapping=true", "1::numeric(2), 1::numeric(4), 1::numeric(9), 1::numeric(18), 1::numeric(19), 1::price", "int8 1; int16 1; int32 1; int64 1; decimal 1; decimal 1.00"},
-		{"numeric.mapping=best_fit", "1.5::price, 1.5::numeric(19,1), 9900::numeric(2,-2), 'NaN'::numeric(4)", `float64 1.5; decimal 1.5; int16 9900; string "NaN"`},
+		{"numeric.mapping=best_fit", "1.5::price, 1.5::numeric(19,1), 'NaN'::numeric(4)", `float64 1.5; decimal 1.5; string "NaN"`},
 		{"numeric.mapping=best_fit_eager_double", "1.5::numeric(19,1), 1::numeric(19)", "float64 1.5; decimal 1"},
 		{"timestamp.granularity=micros_long", at, "int64 1591012800123456"},
 		{"timestamp.granularity=micros_string", at, `string "1591012800123456"`},
@@ -33,7 +34,18 @@ func TestTypes(t *testing.T) {
 		{"timestamp.granularity=nanos_string", at, `string "1591012800123456000"`},
 		{"timestamp.granularity=micros_iso_datetime_string", at, `string "2020-06-01T12:00:00.123456"`},
 		{"timestamp.granularity=nanos_iso_datetime_string", at, `string "2020-06-01T12:00:00.123456000"`},
-	} {
+	}
+	var version int
+	if err := db.conn.QueryRow(t.Context(), "SELECT current_setting('server_version_num')::int / 10000").Scan(&version); err != nil {
+		t.Fatal(err)
+	}
+	if version >= 14 {
+		examples = append(examples, example{"", "'Infinity'::numeric", `string "Infinity"`})
+	}
+	if version >= 15 {
+		examples = append(examples, example{"numeric.mapping=best_fit", "9900::numeric(2,-2)", "int16 9900"})
+	}
+	for _, tt := range examples {
 		k := db.open(db.config("mode=bulk", tt.keys, "query=VALUES ("+tt.sql+")"))
 		value := k.take(1)[0].Value
 		k.Close()
