@@ -36,14 +36,25 @@ func (s *source) run(ctx context.Context, attached func()) error {
 		if err := s.out.awaitRoom(ctx, nil); err != nil {
 			return err
 		}
-		if err := s.prepare(ctx, attached); err != nil {
-			return err
-		}
 		// A stream that nobody reads is let go, or the server could not shut down.
-		if err := s.stream(ctx, attached); !errors.Is(err, errNotPolled) && !errors.Is(err, errSlotMoved) {
+		if err := s.follow(ctx, attached); !errors.Is(err, errNotPolled) && !errors.Is(err, errSlotMoved) {
 			return err
 		}
 	}
+}
+
+// follow has one replication connection tell the server's history, make the slot
+// and stream, so that no failover can come between them. It never returns nil.
+func (s *source) follow(ctx context.Context, attached func()) error {
+	f, err := s.dialFeed(ctx)
+	if err != nil {
+		return err
+	}
+	defer f.hangUp()
+	if err := s.prepare(ctx, f, attached); err != nil {
+		return err
+	}
+	return s.stream(ctx, f, attached)
 }
 
 func (s *source) snapshotOnly(ctx context.Context, attached func()) error {
@@ -54,10 +65,10 @@ func (s *source) snapshotOnly(ctx context.Context, attached func()) error {
 	s.database = server.database
 	at := s.out.position()
 	if at.commit == 0 {
-		at = position{commit: server.walEnd, snapshot: true}
+		at = position{commit: server.walEnd, sent: server.walEnd, snapshot: true}
 	}
 	if at.snapshot {
-		if err := s.snapshot(ctx, at, export{}, attached); err != nil {
+		if err := s.snapshot(ctx, at, "", attached); err != nil {
 			return err
 		}
 	}
@@ -83,8 +94,11 @@ func (s *source) watch(ctx context.Context) error {
 		if err != nil && connect.Classify(err).Type == connect.ErrorTimeout {
 			return err
 		}
-		if err == nil && probes%probesPerListing == 0 && s.streams() && s.choosesTables() {
+		if err == nil && probes%probesPerListing == 0 && s.streams() {
 			_ = s.catalog.use(ctx, s.reviewPublication) // the next look finds an outage
+		}
+		if err := s.watchTimeline(ctx); err != nil {
+			return err
 		}
 	}
 }

@@ -2,7 +2,9 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,7 +23,7 @@ func (c Config) Check(ctx context.Context, shared Shared) []connect.Problem {
 	}
 	defer pgsql.HangUp(conn)
 	k := checker{settings: s, conn: conn}
-	if err := k.check(ctx); err != nil {
+	if err := transact(ctx, conn, func(ctx context.Context, _ *pgx.Conn) error { return k.check(ctx) }); err != nil {
 		k.refuse("connection.url", "%v", err)
 	}
 	return k.problems
@@ -83,8 +85,10 @@ func (k *checker) checkSlot(ctx context.Context) error {
 		return err
 	}
 	var free int
-	const query = `SELECT current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots`
-	if err := k.conn.QueryRow(ctx, query).Scan(&free); err != nil {
+	var outrunsStandbys bool
+	const query = `SELECT current_setting('max_replication_slots')::int - count(*),
+		(bool_or(slot_type = 'physical') AND current_setting('synchronized_standby_slots', true) = '') IS TRUE FROM pg_replication_slots`
+	if err := k.conn.QueryRow(ctx, query).Scan(&free, &outrunsStandbys); err != nil {
 		return classify("count the slots", err)
 	}
 	switch err := v.unfit(k.Slot); {
@@ -97,14 +101,35 @@ func (k *checker) checkSlot(ctx context.Context) error {
 	case v.holder != 0:
 		k.problems = append(k.problems, warning("slot.name", "the slot %q is in use; unless that is by this connector, choose another name", k.Slot))
 	}
+	k.checkFailover(v, outrunsStandbys)
 	// Hosted servers grant replication in ways of their own, so only trying tells.
-	conn, err := dial(ctx, k.Connection, defaultTiming.answer, forReplication)
-	if err != nil {
+	switch conn, _, err := dialReplication(ctx, k.Connection, defaultTiming.answer); {
+	case errors.Is(err, pgsql.ErrPooled):
+		k.refuse("connection.url", "%v", err)
+	case err != nil:
 		k.refuse("connection.url", "cannot connect for replication, which needs ALTER ROLE ... REPLICATION and a free WAL sender: %v", err)
-	} else {
+	default:
 		pgsql.HangUp(conn)
 	}
 	return nil
+}
+
+// checkFailover warns of what would stop the task after a failover.
+func (k *checker) checkFailover(v server, outrunsStandbys bool) {
+	if err := v.unready(position{}); err != nil {
+		k.refuse("connection.url", "%v", err)
+	}
+	warn := func(text string) { k.problems = append(k.problems, warning("slot.failover", "%s", text)) }
+	asked := k.FailoverSlot != nil && *k.FailoverSlot
+	switch {
+	case !v.hasFailoverSlots() && asked:
+		warn("has no effect: " + noFailoverSlots)
+	case !v.hasFailoverSlots() || !k.createsFailoverSlot():
+	case v.describeAbsentStandbys() != "":
+		warn(v.describeAbsentStandbys())
+	case outrunsStandbys && (v.failover || !v.hasSlot || asked):
+		warn("changes can be sent before a standby has them, and a failover then stops the task: name the standbys' slots in the server's synchronized_standby_slots")
+	}
 }
 
 // checkPublication returns p as it will be once a task has started.
@@ -123,8 +148,10 @@ func (k *checker) checkPublication(ctx context.Context, p publication) (publicat
 	if err := k.conn.QueryRow(ctx, query, k.Publication).Scan(&superuser, &mayChange); err != nil {
 		return p, classify("read the role's rights", err)
 	}
+	before := p
+	p.tables = slices.Clone(p.tables)
 	if !p.exists {
-		p.exists, p.allTables, p.viaRoot = true, k.PublicationMode == "all_tables", k.ViaRoot
+		p.exists, p.allTables, p.viaRoot, p.sendsGenerated = true, k.PublicationMode == "all_tables", k.ViaRoot, p.canSendGenerated
 	}
 	members := map[uint32]bool{}
 	var unowned []listed
@@ -137,6 +164,10 @@ func (k *checker) checkPublication(ctx context.Context, p publication) (publicat
 	for i, t := range p.tables {
 		p.tables[i].published = t.logged && (t.whole(p.viaRoot) && (p.allTables || members[t.oid] || members[t.root]) ||
 			members[t.oid] && !members[t.root] && !t.partitioned)
+	}
+	if err := k.refuseToBlock(before, p); err != nil {
+		k.refuse(key, "%v", err)
+		return before, nil
 	}
 	const otherwise = "; or have an administrator make the publication, and set this key to disabled"
 	switch {

@@ -26,7 +26,10 @@ func checkTellsOfRightsAndIdentities(t *testing.T, server string) {
 	r := newRig(t, server, oneTable+`CREATE TABLE log (v text); CREATE TABLE sums (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);
 		CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT`,
 		"table.include.list=public.(t|sums|parted)")
-	wantWords(t, r.check(), "no replica identity: public.log.", "public.sums.twice is left out", "nothing is captured of public.parted,")
+	wantWords(t, r.check(), "no replica identity: public.log.", "nothing is captured of public.parted,")
+	if got, want := strings.Contains(r.check(), "public.sums.twice is left out"), majorVersion(r.db()) < generatedSince; got != want {
+		t.Errorf("check says that the generated column is left out: %t, want %t", got, want)
+	}
 	r.set("publication.autocreate.mode=filtered", "table.include.list=public.(t|parted)", "publish.via.partition.root=true")
 	wantLines(t, []string{r.check(), r.ofSlot("slot_name"), r.query("SELECT count(*) FROM pg_publication")}, []string{"", "", "0"})
 

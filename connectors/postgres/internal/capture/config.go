@@ -23,10 +23,11 @@ type Shared struct {
 type Config struct {
 	Decoder            string `key:"plugin.name" default:"pgoutput" doc:"The decoding plugin. Only pgoutput is spoken, where Debezium's default is decoderbufs."`
 	Slot               string `key:"slot.name" default:"debezium" doc:"The replication slot, which is created if it is missing. Each connector needs its own."`
+	FailoverSlot       *bool  `key:"slot.failover" doc:"Whether the slot is one that standbys copy, on a primary of PostgreSQL 17 or later. Unset, a new slot is. true also changes a slot that exists."`
 	Publication        string `key:"publication.name" default:"dbz_publication" doc:"The publication whose tables are captured."`
 	PublicationMode    string `key:"publication.autocreate.mode" default:"all_tables" oneof:"all_tables,filtered,no_tables,disabled" doc:"What a missing publication is created with. filtered also matches an existing one to the filters at each start."`
 	ViaRoot            bool   `key:"publish.via.partition.root" default:"false" doc:"Whether a publication that is created sends a partition's changes as its root table's."`
-	OffsetMismatch     string `key:"offset.mismatch.strategy" default:"no_validation" oneof:"no_validation,trust_offset,trust_slot,trust_greater_lsn" doc:"What a slot that is ahead of the offset does. no_validation stops the task unless Debezium wrote the offset; trust_offset always stops it; the other two skip to the slot."`
+	OffsetMismatch     string `key:"offset.mismatch.strategy" default:"no_validation" oneof:"no_validation,trust_offset,trust_slot,trust_greater_lsn" doc:"What a slot that is ahead of the offset does. no_validation stops the task unless Debezium wrote the offset; trust_offset always stops it; the other two go on from the slot, also on a server with another history."`
 	FlushMode          string `key:"lsn.flush.mode" default:"connector" oneof:"connector,connector_and_driver,manual" doc:"manual never confirms the slot. The other two confirm what Kafka holds."`
 	FlushSource        bool   `key:"flush.lsn.source" default:"true" doc:"false is lsn.flush.mode=manual."`
 	SnapshotMode       string `key:"snapshot.mode" default:"initial" oneof:"initial,initial_only,always,when_needed,no_data,never" doc:"When the tables' rows are read. never is no_data."`
@@ -64,7 +65,6 @@ type Config struct {
 // refusedKeys would change what is sent, so to ignore one would be wrong.
 type refusedKeys struct {
 	DropSlot          bool                      `key:"slot.drop.on.stop" default:"false" doc:"Only false: a task also stops for a restart or a rebalance, which would lose changes."`
-	FailoverSlot      bool                      `key:"slot.failover" default:"false" doc:"Only false. For a failover slot, create it before the connector."`
 	Transactions      bool                      `key:"provide.transaction.metadata" default:"false" doc:"Only false."`
 	NamingStrategy    string                    `key:"topic.naming.strategy" oneof:"io.debezium.schema.SchemaTopicNamingStrategy" doc:"Only Debezium's default. RegexRouter renames topics."`
 	StreamParams      string                    `key:"slot.stream.params" doc:"Refused."`
@@ -83,7 +83,6 @@ func (k refusedKeys) refusals() (problems []connect.Problem) {
 		}
 	}
 	refuse(k.DropSlot, "slot.drop.on.stop", "a task also stops for a restart or a rebalance, which would lose changes; drop the slot when you delete the connector")
-	refuse(k.FailoverSlot, "slot.failover", "create the slot yourself with failover on, and remove this key")
 	refuse(k.Transactions, "provide.transaction.metadata", "remove it; source.txId names an event's transaction")
 	refuse(k.StreamParams != "", "slot.stream.params", "remove it; source.origin names a change's origin")
 	refuse(k.AutoIdentity != "", "replica.identity.autoset.values", "run ALTER TABLE ... REPLICA IDENTITY yourself")
@@ -146,6 +145,12 @@ func newSettings(c Config, shared Shared) (*settings, []connect.Problem) {
 }
 
 func (s *settings) streams() bool { return s.SnapshotMode != "initial_only" }
+
+func (s *settings) trustsSlot() bool {
+	return s.OffsetMismatch == "trust_slot" || s.OffsetMismatch == "trust_greater_lsn"
+}
+
+func (s *settings) createsFailoverSlot() bool { return s.FailoverSlot == nil || *s.FailoverSlot }
 
 func (s *settings) skips(op string) bool { return slices.Contains(s.SkippedOperations, op) }
 

@@ -170,8 +170,12 @@ func filtersAndPublications(t *testing.T, server string) {
 	}
 	r := rig.start()
 	r.exec(fmt.Sprintf(rows, 2))
-	r.want("t r {id:1} null {id:1,v:a}", "u r {id:1} null {id:1}", "t c {id:2} null {id:2,v:a}", "u c {id:2} null {id:2}")
-	wantWords(t, r.said.String(), "public.u.twice is left out")
+	if majorVersion(rig.db()) >= generatedSince {
+		r.want("t r {id:1} null {id:1,v:a}", "u r {id:1} null {id:1,twice:2}", "t c {id:2} null {id:2,v:a}", "u c {id:2} null {id:2,twice:4}")
+	} else {
+		r.want("t r {id:1} null {id:1,v:a}", "u r {id:1} null {id:1}", "t c {id:2} null {id:2,v:a}", "u c {id:2} null {id:2}")
+		wantWords(t, r.said.String(), "public.u.twice is left out")
+	}
 	r.commit(r.last)
 	r.stop()
 	before := published()

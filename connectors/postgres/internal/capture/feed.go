@@ -34,6 +34,7 @@ SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'`
 // own writes, so the server hears from us however long the owner is busy.
 type feed struct {
 	conn     *pgx.Conn
+	history  history
 	socket   net.Conn
 	silence  time.Duration // how long a read may wait; zero until streaming starts
 	received atomic.Uint64
@@ -44,17 +45,18 @@ type feed struct {
 	stopped chan struct{}
 }
 
-// openFeed takes the slot. Nothing is confirmed before report is called.
-func (s *source) openFeed(ctx context.Context, from pglogrepl.LSN) (_ *feed, err error) {
+func (s *source) dialFeed(ctx context.Context) (_ *feed, err error) {
 	f := &feed{pinged: newSignal(), drained: make(chan struct{}), stopped: make(chan struct{})}
-	f.conn, err = dial(ctx, s.Connection, s.timing.answer, forReplication, inBulk(func() {
+	f.conn, f.history, err = dialReplication(ctx, s.Connection, s.timing.answer, inBulk(func() {
 		if f.silence > 0 {
 			_ = f.socket.SetReadDeadline(time.Now().Add(f.silence)) // the read fails if this did
 		}
 	}))
-	if err != nil {
-		return nil, err
-	}
+	return f, err
+}
+
+// startFeed takes the slot. Nothing is confirmed before report is called.
+func (s *source) startFeed(ctx context.Context, f *feed, from pglogrepl.LSN) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.answer)
 	defer cancel()
 	var timeout int
@@ -69,12 +71,11 @@ func (s *source) openFeed(ctx context.Context, from pglogrepl.LSN) (_ *feed, err
 		})
 	}
 	if err != nil {
-		pgsql.HangUp(f.conn)
 		// The next attempt looks at a slot that has gone, and says what that means.
-		return nil, racing(classify("start streaming", err), codeUndefinedObject)
+		return racing(classify("start streaming", err), codeUndefinedObject)
 	}
 	f.socket, f.silence = f.conn.PgConn().Conn(), time.Duration(timeout)*time.Millisecond
-	return f, nil
+	return nil
 }
 
 // report tells the server of flushed until ctx ends or f is closed, and then ends the stream.
@@ -174,6 +175,9 @@ func (f *feed) close() {
 	_, _ = io.Copy(io.Discard, f.socket)
 	close(f.drained)
 	<-f.stopped
+}
+
+func (f *feed) hangUp() {
 	f.silence = 0
 	pgsql.HangUp(f.conn)
 }

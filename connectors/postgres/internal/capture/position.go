@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -33,6 +34,12 @@ type position struct {
 
 	micros int64 // the time of the last commit that was seen
 
+	// timeline is whose WAL the LSNs are in. No record shows anything from sent
+	// on, which lies behind commit while the tables are idle, and ahead of it after
+	// a snapshot that is newer than the slot.
+	timeline timeline
+	sent     pglogrepl.LSN
+
 	// A snapshot is still to be finished before streaming.
 	snapshot bool
 	copied   string // the digest of the tables that it has sent
@@ -54,7 +61,7 @@ func (p position) offset() connect.Value {
 	if p.step > 0 {
 		lsn = p.lsn
 	}
-	fields := append(make([]connect.Field, 0, 7),
+	fields := append(make([]connect.Field, 0, 11),
 		connect.Field{Name: "lsn", Value: connect.Int64(int64(lsn))},
 		connect.Field{Name: "lsn_step", Value: connect.Int64(p.step)},
 		connect.Field{Name: "lsn_proc", Value: commit},
@@ -64,6 +71,14 @@ func (p position) offset() connect.Value {
 	)
 	if p.xid != 0 {
 		fields = append(fields, connect.Field{Name: "txId", Value: connect.Int64(int64(p.xid))})
+	}
+	if p.timeline != (timeline{}) {
+		fields = append(fields,
+			connect.Field{Name: "system_id", Value: connect.String(p.timeline.system)},
+			connect.Field{Name: "timeline", Value: connect.Int64(int64(p.timeline.id))},
+			connect.Field{Name: "timeline_start", Value: connect.Int64(int64(p.timeline.start))},
+			connect.Field{Name: "lsn_sent", Value: connect.Int64(int64(p.sent))},
+		)
 	}
 	if p.snapshot {
 		fields = append(fields,
@@ -102,6 +117,10 @@ func parsePosition(offset connect.Value) (p position, err error) {
 			p.commit = pglogrepl.LSN(lsn)
 		}
 	}
+	if system := get("system_id").Text(); system != "" {
+		p.timeline = timeline{system, int32(number("timeline")), pglogrepl.LSN(number("timeline_start"))}
+	}
+	p.sent = cmp.Or(pglogrepl.LSN(number("lsn_sent")), p.commit)
 	initial := get("snapshot").Bool() || strings.EqualFold(get("snapshot").Text(), "INITIAL")
 	p.snapshot = initial && !get("snapshot_completed").Bool() && !get("last_snapshot_record").Bool()
 	if p.debezium {

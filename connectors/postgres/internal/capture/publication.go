@@ -27,10 +27,16 @@ type listed struct {
 	readable    bool // in full, by this role
 	owned       bool
 
+	// The generated columns of its replica identity.
+	storedIdentity  []string
+	virtualIdentity bool
+
 	member    bool     // the publication names it
 	published bool     // changes come under its name
 	columns   []string // nil for all
 	rowFilter string
+
+	withGenerated bool // all columns include the stored generated ones
 }
 
 // from is the table's own rows, without those of tables that inherit from it.
@@ -45,12 +51,20 @@ type publication struct {
 	exists, allTables, viaRoot bool
 	omitted                    []string // the operations that it does not publish
 	tables                     []listed // in order of name
+	alterable                  bool     // by this role, on this server
+
+	canSendGenerated, sendsGenerated bool
+}
+
+func (p publication) onlyInserts() bool {
+	return slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")
 }
 
 const publicationQuery = `
 SELECT p.oid IS NOT NULL, puballtables IS TRUE, to_jsonb(p) @> '{"pubviaroot": true}' IS TRUE,
        array_remove(ARRAY[CASE WHEN NOT pubinsert THEN 'insert' END, CASE WHEN NOT pubupdate THEN 'update' END,
-                          CASE WHEN NOT pubdelete THEN 'delete' END], NULL)
+                          CASE WHEN NOT pubdelete THEN 'delete' END], NULL),
+       pg_has_role(pubowner, 'USAGE') IS TRUE AND NOT pg_is_in_recovery(), to_jsonb(p) @> '{"pubgencols": "s"}' IS TRUE
 FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1`
 
 const tablesQuery = `
@@ -61,18 +75,25 @@ SELECT n.nspname, c.relname, c.oid, coalesce(pg_partition_root(c.oid)::oid, c.oi
        (has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid)) IS TRUE,
        pg_has_role(c.relowner, 'USAGE'),
        EXISTS (SELECT FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE p.pubname = $1 AND r.prrelid = c.oid),
-       p.tablename IS NOT NULL, p.more -> 'attnames', coalesce(p.more ->> 'rowfilter', '')
+       p.tablename IS NOT NULL, p.more -> 'attnames', coalesce(p.more ->> 'rowfilter', ''), g.stored, g.virtual IS TRUE
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+CROSS JOIN LATERAL (
+  SELECT array_agg(a.attname::text) FILTER (WHERE a.attgenerated = 's') AS stored, bool_or(a.attgenerated = 'v') AS virtual
+  FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated <> '' AND NOT a.attisdropped AND (c.relreplident = 'f' OR EXISTS (
+    SELECT FROM pg_index i WHERE i.indrelid = c.oid AND a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
+      AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident)))) g
 LEFT JOIN published p ON (p.schemaname, p.tablename) = (n.nspname, c.relname)
 WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
 ORDER BY n.nspname, c.relname`
 
 func readPublication(ctx context.Context, conn *pgx.Conn, name string) (p publication, err error) {
-	if err = conn.QueryRow(ctx, publicationQuery, name).Scan(&p.exists, &p.allTables, &p.viaRoot, &p.omitted); err == nil {
+	p.canSendGenerated = majorVersion(conn) >= generatedSince
+	err = conn.QueryRow(ctx, publicationQuery, name).Scan(&p.exists, &p.allTables, &p.viaRoot, &p.omitted, &p.alterable, &p.sendsGenerated)
+	if err == nil {
 		rows, _ := conn.Query(ctx, tablesQuery, name)
 		p.tables, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (t listed, err error) {
 			err = row.Scan(&t.schema, &t.name, &t.oid, &t.root, &t.partitioned, &t.logged, &t.identified, &t.readable, &t.owned,
-				&t.member, &t.published, &t.columns, &t.rowFilter)
+				&t.member, &t.published, &t.columns, &t.rowFilter, &t.storedIdentity, &t.virtualIdentity)
 			return t, err
 		})
 	}
@@ -90,6 +111,7 @@ func (t listed) whole(viaRoot bool) bool {
 // captured returns the tables whose rows are sent.
 func (s *settings) captured(p publication) (tables []listed) {
 	for _, t := range p.tables {
+		t.withGenerated = p.sendsGenerated && s.streams()
 		if !s.streams() {
 			t.published, t.columns, t.rowFilter = t.whole(s.ViaRoot), nil, ""
 		}
@@ -114,10 +136,11 @@ func (s *settings) publicationChanges(p publication) ([]string, error) {
 			drop = append(drop, "ONLY "+t.quoted())
 		}
 	}
-	create, with := "CREATE PUBLICATION "+name, ""
-	if s.ViaRoot {
-		with = " WITH (publish_via_partition_root = true)"
+	create, with := "CREATE PUBLICATION "+name, fmt.Sprintf(" WITH (publish_via_partition_root = %t", s.ViaRoot)
+	if p.canSendGenerated {
+		with += ", " + sendGenerated
 	}
+	with += ")"
 	switch mode := s.PublicationMode; {
 	case p.exists && mode != "filtered":
 		return nil, nil
@@ -145,8 +168,14 @@ func (s *settings) publicationChanges(p publication) ([]string, error) {
 	return statements, nil
 }
 
-func (s *source) publish(ctx context.Context, conn *pgx.Conn) error {
-	p, err := readPublication(ctx, conn, s.Publication)
+// publish unblocks the application's writes in a transaction of its own, which
+// stands even if the config's changes are then refused.
+func (s *source) publish(ctx context.Context) error {
+	var p publication
+	err := s.catalog.use(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		p, err = s.unblock(ctx, conn)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -155,12 +184,18 @@ func (s *source) publish(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	if len(statements) > 0 {
-		if _, err := conn.Exec(ctx, strings.Join(statements, ";")); err != nil {
-			doing := fmt.Sprintf("make the publication %q as publication.autocreate.mode=%s asks", s.Publication, s.PublicationMode)
-			return racing(classify(doing, err), codeDuplicateObject, pgsql.CodeUnique, pgsql.CodeNoTable)
-		}
 		before := p
-		if p, err = readPublication(ctx, conn, s.Publication); err != nil {
+		err := s.catalog.use(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+			if _, err := conn.Exec(ctx, strings.Join(statements, ";")); err != nil {
+				doing := fmt.Sprintf("make the publication %q as publication.autocreate.mode=%s asks", s.Publication, s.PublicationMode)
+				return racing(classify(doing, err), codeDuplicateObject, pgsql.CodeUnique, pgsql.CodeNoTable)
+			}
+			if p, err = s.unblock(ctx, conn); err != nil {
+				return err
+			}
+			return s.refuseToBlock(before, p)
+		})
+		if err != nil {
 			return err
 		}
 		if at := s.out.position(); at.commit > 0 && !at.snapshot {
@@ -170,5 +205,6 @@ func (s *source) publish(ctx context.Context, conn *pgx.Conn) error {
 	for _, problem := range s.publicationWarnings(p) {
 		s.task.Log.Warn(problem.String())
 	}
+	s.task.Monitor.Note("writes", s.describeBlocked(p))
 	return nil
 }

@@ -48,14 +48,22 @@ func (s *settings) choosesTables() bool {
 	return s.PublicationMode == "filtered" || len(s.Include)+len(s.IncludeSchemas) > 0
 }
 
-// reviewPublication shows the tables that are not sent, which would otherwise look idle.
+// reviewPublication looks after the tables that were created or altered since the
+// start. It shows those that are not sent, which would otherwise look idle.
 func (s *source) reviewPublication(ctx context.Context, conn *pgx.Conn) error {
-	p, err := readPublication(ctx, conn, s.Publication)
-	if err == nil {
+	if !s.choosesTables() && majorVersion(conn) < generatedSince {
+		return nil
+	}
+	p, err := s.unblock(ctx, conn)
+	if err != nil {
+		return err
+	}
+	s.task.Monitor.Note("writes", s.describeBlocked(p))
+	if s.choosesTables() {
 		_, _, missed := s.survey(p)
 		s.task.Monitor.Note("publication", s.describeMissed(missed))
 	}
-	return err
+	return nil
 }
 
 // warnOfNewcomers names the tables that join a capture whose snapshot is over.
@@ -80,8 +88,9 @@ func (s *settings) publicationWarnings(p publication) (problems []connect.Proble
 			problems = append(problems, warning(key, format, args...))
 		}
 	}
-	onlyInserts := slices.Contains(p.omitted, "update") && slices.Contains(p.omitted, "delete")
-	add(len(unidentified) > 0 && !onlyInserts, "publication.name",
+	blocked := s.describeBlocked(p)
+	add(blocked != "", "publication.name", "%s", blocked)
+	add(len(unidentified) > 0 && !p.onlyInserts(), "publication.name",
 		"PostgreSQL refuses the application's UPDATE and DELETE on a published table with no replica identity: %s. Add a primary key, set REPLICA IDENTITY FULL, or publish fewer tables",
 		nameSome(unidentified))
 	add(len(missed) > 0, "table.include.list", "%s", s.describeMissed(missed))

@@ -25,6 +25,7 @@ type attribute struct {
 	notNull    bool
 	defaultSQL string
 	generated  bool
+	virtual    bool
 }
 
 type pgType struct {
@@ -37,7 +38,7 @@ type pgType struct {
 }
 
 const attributesQuery = `
-SELECT a.attname, a.atttypid, a.atttypmod, a.attnotnull OR t.typnotnull, coalesce(pg_get_expr(d.adbin, d.adrelid), ''), a.attgenerated <> '',
+SELECT a.attname, a.atttypid, a.atttypmod, a.attnotnull OR t.typnotnull, coalesce(pg_get_expr(d.adbin, d.adrelid), ''), a.attgenerated <> '', a.attgenerated = 'v',
        c.relreplident = 'f' OR EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND a.attnum = ANY (i.indkey)
          AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident))
 FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_type t ON t.oid = a.atttypid
@@ -67,7 +68,7 @@ func readRelation(ctx context.Context, conn *pgx.Conn, name tableName, oid uint3
 	r = relation{tableName: name, oid: oid}
 	rows, _ := conn.Query(ctx, attributesQuery, oid)
 	r.attributes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (a attribute, err error) {
-		err = row.Scan(&a.name, &a.typeOID, &a.modifier, &a.notNull, &a.defaultSQL, &a.generated, &a.identifies)
+		err = row.Scan(&a.name, &a.typeOID, &a.modifier, &a.notNull, &a.defaultSQL, &a.generated, &a.virtual, &a.identifies)
 		return a, err
 	})
 	if err == nil {
@@ -98,11 +99,12 @@ func readPublished(ctx context.Context, conn *pgx.Conn, t listed) (r relation, e
 	if r, err = readRelation(ctx, conn, t.tableName, t.oid); err != nil {
 		return r, err
 	}
-	// Since version 18 a publication can have generated columns, and then lists them.
-	listsGenerated := majorVersion(conn) >= 18
+	// An older server lists generated columns that it does not send.
+	listsGenerated := majorVersion(conn) >= generatedSince
 	r.attributes = slices.DeleteFunc(r.attributes, func(a attribute) bool {
 		listed := slices.Contains(t.columns, a.name)
-		if a.generated && (!listsGenerated || !listed) {
+		sent := listsGenerated && listed || t.columns == nil && t.withGenerated && !a.virtual
+		if a.generated && !sent {
 			r.withheld = append(r.withheld, a.name)
 			return true
 		}

@@ -50,6 +50,7 @@ func TestAgainstAServer(t *testing.T) {
 		newSlotOwesASnapshotAcrossACrash,
 		heldSlotIsWaitedFor,
 		takesOverDebeziumsOffsets,
+		offsetWithNoHistoryGainsOne,
 		streamOutlivesAPause,
 		blackHoleIsWaitedOut,
 		panicEndsOnlyTheTask,

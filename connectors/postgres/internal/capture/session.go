@@ -22,18 +22,33 @@ const (
 	codeUndefinedObject = "42704"
 	codeDuplicateObject = "42710"
 	codeWrongState      = "55000"
+	codeSyntax          = "42601"
+	codeUndefinedFile   = "58P01"
 )
 
 const readBufferBytes = 128 << 10
 
-// sessionSetup fixes how values are spelt, lets no row be hidden and no warning be
-// held back, and lifts the limits that would end a long snapshot.
-const sessionSetup = `SET DateStyle = ISO; SET TimeZone = 'UTC'; SET IntervalStyle = iso_8601; SET bytea_output = hex;
-SET extra_float_digits = 3; SET standard_conforming_strings = on; SET row_security = off; SET client_min_messages = warning;
-SELECT set_config(name, '0', false) FROM pg_settings
-WHERE name IN ('statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout')`
+// The scopes of [setupSQL], as set_config's last argument.
+const (
+	forSession     = "false"
+	forTransaction = "true"
+)
 
-func forReplication(config *pgx.ConnConfig) { config.RuntimeParams["replication"] = "database" }
+// setupSQL fixes how values are spelt, lets no row be hidden and no warning be
+// held back, and lifts the limits that would end a long snapshot. It passes over
+// the settings that an older server lacks.
+func setupSQL(scope string) string {
+	return `SELECT set_config(name, value, ` + scope + `) FROM (VALUES
+  ('DateStyle', 'ISO'), ('TimeZone', 'UTC'), ('IntervalStyle', 'iso_8601'), ('bytea_output', 'hex'), ('extra_float_digits', '3'),
+  ('standard_conforming_strings', 'on'), ('row_security', 'off'), ('client_min_messages', 'warning'), ('statement_timeout', '0'),
+  ('lock_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0')
+) s (name, value) WHERE current_setting(name, true) IS NOT NULL`
+}
+
+// transact calls f in a transaction of an ordinary connection, and commits unless f fails.
+func transact(ctx context.Context, conn *pgx.Conn, f func(context.Context, *pgx.Conn) error) error {
+	return pgsql.Transact(ctx, conn, "BEGIN ISOLATION LEVEL READ COMMITTED", setupSQL(forTransaction), func() error { return f(ctx, conn) })
+}
 
 // inBulk reads the socket in large pieces, and calls beforeRead ahead of each.
 func inBulk(beforeRead func()) func(*pgx.ConnConfig) {
@@ -57,15 +72,7 @@ func (r announcedReader) Read(p []byte) (int, error) {
 func dial(ctx context.Context, c pgsql.Connection, patience time.Duration, options ...func(*pgx.ConnConfig)) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	conn, err := c.Dial(ctx, options...)
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.PgConn().Exec(ctx, sessionSetup).Close(); err != nil {
-		pgsql.HangUp(conn)
-		return nil, classify("set up the session", err)
-	}
-	return conn, nil
+	return c.Dial(ctx, options...)
 }
 
 // A catalog is the connection for small queries. It is safe for concurrent use.
@@ -77,7 +84,7 @@ type catalog struct {
 	conn *pgx.Conn
 }
 
-// use calls f, which must be safe to repeat and must classify its errors.
+// use calls f in a transaction. f must be safe to repeat and must classify its errors.
 func (c *catalog) use(ctx context.Context, f func(context.Context, *pgx.Conn) error) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,7 +92,7 @@ func (c *catalog) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 	defer cancel()
 	if c.conn != nil {
 		// The server may have closed it while it lay idle, which is no outage.
-		if err = f(ctx, c.conn); err == nil || !c.conn.IsClosed() {
+		if err = transact(ctx, c.conn, f); err == nil || !c.conn.IsClosed() {
 			return err
 		}
 		pgsql.HangUp(c.conn)
@@ -96,12 +103,16 @@ func (c *catalog) use(ctx context.Context, f func(context.Context, *pgx.Conn) er
 	if c.conn, err = dial(ctx, c.connection, c.patience); err != nil {
 		return err
 	}
-	return f(ctx, c.conn)
+	return transact(ctx, c.conn, f)
 }
 
+// close leaves the next use to dial again.
 func (c *catalog) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.conn != nil {
 		pgsql.HangUp(c.conn)
+		c.conn = nil
 	}
 }
 

@@ -13,8 +13,15 @@ import (
 	"github.com/connectd-io/connectd/connectors/postgres/internal/pgsql"
 )
 
+const (
+	standbyDecodesSince = 16
+	failoverSlotsSince  = 17
+)
+
 // server is the state of the server and of the slot.
 type server struct {
+	version  int
+	started  string // see history
 	database string
 	walLevel string
 	standby  bool
@@ -26,6 +33,9 @@ type server struct {
 	holder             int32 // a pid, or zero
 	restart, confirmed pglogrepl.LSN
 	invalid            bool // the server has removed WAL that the slot needs
+	failover           bool
+	synced             bool     // it is a standby's copy of a failover slot
+	absentStandbys     []string // the slots of synchronized_standby_slots that nothing reads
 }
 
 // to_jsonb reads the columns that older servers lack.
@@ -35,12 +45,17 @@ SELECT current_database(), current_setting('wal_level'), pg_is_in_recovery(),
        s.slot_name IS NOT NULL, coalesce(s.database, ''), coalesce(s.plugin, ''), coalesce(s.active_pid, 0),
        coalesce(s.restart_lsn, '0/0')::text, coalesce(s.confirmed_flush_lsn, '0/0')::text,
        to_jsonb(s) @> '{"wal_status": "lost"}' IS TRUE OR to_jsonb(s) @> '{"conflicting": true}' IS TRUE
-         OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL
+         OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+       to_jsonb(s) @> '{"failover": true}' IS TRUE, to_jsonb(s) @> '{"synced": true}' IS TRUE,
+       ARRAY(SELECT lower(name) FROM regexp_split_to_table(current_setting('synchronized_standby_slots', true), '[\s,"]+') name WHERE name <> ''
+             EXCEPT SELECT slot_name FROM pg_replication_slots WHERE active ORDER BY 1),
+       current_setting('server_version_num')::int / 10000, ` + serverStartSQL + `
 FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = $1`
 
 func readServer(ctx context.Context, conn *pgx.Conn, slot string) (v server, err error) {
 	err = conn.QueryRow(ctx, serverQuery, slot).Scan(&v.database, &v.walLevel, &v.standby, &v.walEnd,
-		&v.hasSlot, &v.slotDatabase, &v.slotPlugin, &v.holder, &v.restart, &v.confirmed, &v.invalid)
+		&v.hasSlot, &v.slotDatabase, &v.slotPlugin, &v.holder, &v.restart, &v.confirmed, &v.invalid,
+		&v.failover, &v.synced, &v.absentStandbys, &v.version, &v.started)
 	return v, classify("look at the replication slot", err)
 }
 
@@ -55,8 +70,30 @@ func (s *source) look(ctx context.Context) (v server, err error) {
 		s.task.Monitor.Gauge("retained_wal_bytes", retained)
 		s.task.Monitor.Gauge("unconfirmed_wal_bytes", float64(max(v.walEnd, v.confirmed)-v.confirmed))
 		s.task.Monitor.Note("slot", fmt.Sprintf("%s retains %.0f MiB of WAL", s.Slot, retained/(1<<20)))
+		s.task.Monitor.Note("standby", v.describeAbsentStandbys())
 	}
 	return v, err
+}
+
+// describeAbsentStandbys is empty unless the server holds the stream back, which would otherwise look idle.
+func (v server) describeAbsentStandbys() string {
+	if !v.failover || v.standby || len(v.absentStandbys) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the server sends no changes until a standby reads the slot %q; start it, or take the slot out of synchronized_standby_slots", v.absentStandbys[0])
+}
+
+// lookAt is look, at the server that has this history.
+func (s *source) lookAt(ctx context.Context, h history) (server, error) {
+	v, err := s.look(ctx)
+	if err == nil && v.isOf(h) != nil {
+		s.catalog.close() // it may still lead to a former primary
+		v, err = s.look(ctx)
+	}
+	if err != nil {
+		return v, err
+	}
+	return v, v.isOf(h)
 }
 
 // unfit returns what keeps the config from ever streaming from this server.
@@ -74,74 +111,36 @@ func (v server) unfit(slot string) error {
 	return nil
 }
 
-// gap says why the slot cannot give the changes after at, or is empty if it can.
-func (s *source) gap(v server, at position) string {
-	trustsSlot := s.OffsetMismatch == "trust_slot" || s.OffsetMismatch == "trust_greater_lsn" ||
-		s.OffsetMismatch == "no_validation" && at.debezium
+// unready returns why a standby cannot stream until it is promoted or has caught up.
+func (v server) unready(at position) error {
+	const fix = "; waiting for its promotion. Connect to the primary, as with targetServerType=primary"
 	switch {
-	case at.commit == 0:
-		return ""
-	case !v.hasSlot:
-		return fmt.Sprintf("does not exist, and the server's WAL is at %s", v.walEnd)
-	case v.invalid:
-		return fmt.Sprintf("was invalidated by the server at %s (see max_slot_wal_keep_size)", v.confirmed)
-	case v.confirmed > at.commit && !trustsSlot:
-		return fmt.Sprintf("is ahead, at %s: it was recreated, or something else read it", v.confirmed)
-	case at.commit > v.walEnd && !v.standby:
-		return fmt.Sprintf("is on a server whose WAL ends at %s: it was restored, or is another server", v.walEnd)
-	}
-	return ""
-}
-
-// prepare does all that comes before streaming: the publication, the slot and the snapshot.
-func (s *source) prepare(ctx context.Context, attached func()) error {
-	v, err := s.awaitSlot(ctx)
-	if err != nil {
-		return err
-	}
-	s.database = v.database
-	sent := s.out.position()
-	at, err := s.reconcile(v, sent)
-	if err == nil && at.commit == 0 && sent.commit > 0 {
-		err = s.oweSnapshot(ctx, sent, attached)
-	}
-	if err != nil {
-		return err
-	}
-	// pgoutput fails on a change that is older than the publication, so that comes first.
-	if !s.published {
-		if err := s.catalog.use(ctx, s.publish); err != nil {
-			return err
-		}
-		s.published = true
-	}
-	var exported export
-	if at.commit == 0 {
-		// A slot that exists is kept: it may hold the deletes of rows that an
-		// earlier snapshot sent without a position ever being stored.
-		at = position{commit: v.confirmed, snapshot: s.SnapshotMode != "no_data"}
-		if !v.hasSlot || v.invalid {
-			if exported, at.commit, err = s.createSlot(ctx, v.hasSlot); err != nil {
-				return err
-			}
-			defer exported.release()
-		}
-	}
-	s.out.advance(at)
-	if at.snapshot {
-		return s.snapshot(ctx, at, exported, attached)
+	case !v.standby:
+		return nil
+	case v.version < standbyDecodesSince:
+		return fmt.Errorf("the server is a standby, which cannot stream changes before PostgreSQL %d"+fix, standbyDecodesSince)
+	case v.synced:
+		return errors.New("the server is a standby, and its slot is a copy of the primary's" + fix)
+	case v.hasSlot && at.commit > v.walEnd:
+		return fmt.Errorf("the server is a standby at %s; waiting for it to reach the offset's %s", v.walEnd, at.commit)
 	}
 	return nil
 }
 
 // awaitSlot returns the state of a server that is fit, with a slot that is free or missing.
-func (s *source) awaitSlot(ctx context.Context) (server, error) {
-	v, err := s.look(ctx)
+func (s *source) awaitSlot(ctx context.Context, h history) (server, error) {
+	v, err := s.lookAt(ctx, h)
 	if err == nil {
 		err = v.unfit(s.Slot)
 	}
-	if err != nil || v.holder == 0 {
+	if err != nil {
 		return v, err
+	}
+	if err := v.unready(s.out.position()); err != nil {
+		return v, connect.Transient(err)
+	}
+	if v.holder == 0 {
+		return v, nil
 	}
 	s.slotHeld = true
 	return v, &connect.Error{Kind: connect.KindTransient, Code: "55006", Message: fmt.Sprintf(
@@ -149,83 +148,53 @@ func (s *source) awaitSlot(ctx context.Context) (server, error) {
 		s.Slot, v.holder)}
 }
 
-// reconcile returns where to go on from, which is the zero position to start afresh.
-func (s *source) reconcile(v server, at position) (position, error) {
-	gap := s.gap(v, at)
-	if gap == "" {
-		if at.commit > 0 && v.confirmed > at.commit {
-			s.warn(fmt.Sprintf("The slot %q is at %s, past the offset's %s, and streaming goes on from the slot. Debezium leaves a slot so while its tables are idle; if the slot was recreated instead, changes are missing",
-				s.Slot, v.confirmed, at.commit))
-			at.commit, at.debezium = v.confirmed, false
-		}
-		return at, nil
-	}
-	lost := fmt.Sprintf("the connector's offset is at %s, and the slot %q %s", at.commit, s.Slot, gap)
-	switch {
-	case s.slotHeld && v.hasSlot && v.confirmed > at.commit:
-		return at, fmt.Errorf("%s; its last holder may have stored a later offset: %w", lost, connect.ErrFenced)
-	case s.snapshotsAfterGap():
-		s.warn("Taking a new snapshot, which cannot show the rows deleted meanwhile: " + lost)
-		return position{}, nil
-	}
-	return at, errors.New(lost + ". Changes since the offset cannot be read. To snapshot again, set snapshot.mode=when_needed, " +
-		"or stop the connector, delete its offsets (DELETE /connectors/NAME/offsets) and resume it")
-}
+// hasFailoverSlots reports whether the server can make a slot that its standbys copy.
+func (v server) hasFailoverSlots() bool { return v.version >= failoverSlotsSince && !v.standby }
 
-// oweSnapshot returns once Kafka's offset says that a whole snapshot is due. The
-// old offset could pass for one of a new slot, and a crash would then skip the snapshot.
-func (s *source) oweSnapshot(ctx context.Context, lost position, attached func()) error {
-	owed := position{commit: lost.commit, snapshot: true, micros: time.Now().UnixMicro()} // equal to none on its way
-	s.out.advance(owed)
-	attached()
-	for *s.stored.Load() != owed {
-		select {
-		case <-s.storedMoved:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+const noFailoverSlots = "only a primary of PostgreSQL 17 or later has failover slots, so this slot will not outlive a failover"
+
+// obeyFailoverKey makes a slot that exists a failover slot, if the config asks for
+// one. That is never done unasked: a standby that has a slot of the same name,
+// as Patroni makes them, would stop copying every slot.
+func (s *source) obeyFailoverKey(ctx context.Context, conn *pgx.Conn, v server) error {
+	switch {
+	case s.FailoverSlot == nil || !*s.FailoverSlot:
+	case !v.hasFailoverSlots():
+		s.warn("slot.failover has no effect: " + noFailoverSlots)
+	case v.hasSlot && !v.invalid && !v.failover:
+		ctx, cancel := context.WithTimeout(ctx, s.timing.answer)
+		defer cancel()
+		_, err := conn.Exec(ctx, "ALTER_REPLICATION_SLOT "+pgsql.QuoteName(s.Slot)+" (FAILOVER true)")
+		return racing(classify("make the slot a failover slot", err), codeUndefinedObject)
 	}
-	s.stored.Store(&position{}) // its LSN may be another server's, and must not be confirmed
 	return nil
 }
 
-// An export is the snapshot at a new slot's start. It lasts until it is released.
-type export struct {
-	name string
-	conn *pgx.Conn
-}
-
-func (e export) release() {
-	if e.conn != nil {
-		pgsql.HangUp(e.conn)
-	}
-}
-
-func (s *source) createSlot(ctx context.Context, replace bool) (export, pglogrepl.LSN, error) {
-	conn, err := dial(ctx, s.Connection, s.timing.answer, forReplication)
-	if err != nil {
-		return export{}, 0, err
-	}
+// createSlot returns the slot's start, and the name of the snapshot there, which
+// lasts until conn's next command.
+func (s *source) createSlot(ctx context.Context, conn *pgx.Conn, v server) (start pglogrepl.LSN, snapshot string, err error) {
 	slow := time.AfterFunc(time.Second, func() { s.task.Monitor.Note("slot", "being created, which waits for older transactions to end") })
 	defer slow.Stop()
 	name := pgsql.QuoteName(s.Slot)
-	if replace {
+	if v.hasSlot {
 		err = pglogrepl.DropReplicationSlot(ctx, conn.PgConn(), name, pglogrepl.DropReplicationSlotOptions{})
+	}
+	options := "EXPORT_SNAPSHOT"
+	if v.hasFailoverSlots() && s.createsFailoverSlot() {
+		options = "(SNAPSHOT 'export', FAILOVER true)"
 	}
 	var made pglogrepl.CreateReplicationSlotResult
 	if err == nil {
 		made, err = pglogrepl.CreateReplicationSlot(ctx, conn.PgConn(), name, "pgoutput",
-			pglogrepl.CreateReplicationSlotOptions{Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT"})
+			pglogrepl.CreateReplicationSlotOptions{Mode: pglogrepl.LogicalReplication, SnapshotAction: options})
 	}
-	var start pglogrepl.LSN
 	if err == nil {
 		start, err = pglogrepl.ParseLSN(made.ConsistentPoint)
 	}
 	if err != nil {
-		pgsql.HangUp(conn)
-		return export{}, 0, racing(classify("create the replication slot", err), codeDuplicateObject)
+		return 0, "", racing(classify("create the replication slot", err), codeDuplicateObject)
 	}
 	s.task.Log.Info("Created the replication slot", "slot", s.Slot, "lsn", start.String())
 	s.task.Monitor.Note("slot", "")
-	return export{made.SnapshotName, conn}, start, nil
+	return start, made.SnapshotName, nil
 }

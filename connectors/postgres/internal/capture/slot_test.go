@@ -116,6 +116,21 @@ func heldSlotIsWaitedFor(t *testing.T, server string) {
 	}
 }
 
+// The offset is as the first release wrote it.
+func offsetWithNoHistoryGainsOne(t *testing.T, server string) {
+	rig := newRig(t, server, oneTable, "lsn.flush.mode=manual")
+	r := rig.start()
+	r.exec("INSERT INTO t VALUES (1)")
+	r.catchUp()
+	r.stop()
+	rig.storeJSON(`{"lsn":%d,"lsn_step":0,"lsn_proc":%[1]d,"lsn_commit":%[1]d,"messageType":"COMMIT","ts_usec":1,"txId":1}`, int64(r.position().commit))
+	rig.exec("INSERT INTO t VALUES (2)")
+	r = rig.start()
+	offset := r.want("t c {id:2} null {id:2,v:null}")[0].Position.Offset
+	wantLines(t, []string{at(offset, "system_id").Text(), at(offset, "timeline").String()},
+		[]string{rig.query("SELECT system_identifier FROM pg_control_system()"), "1"})
+}
+
 func takesOverDebeziumsOffsets(t *testing.T, server string) {
 	rig := newRig(t, server, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)", "lsn.flush.mode=manual")
 	r := rig.start()

@@ -17,24 +17,33 @@ import (
 
 // snapshot sends the tables that at has not copied.
 //
-// With an export, their rows are exactly those at the slot's start. Without one
-// they are newer, and streaming still starts where it would have: it repeats
-// changes that the rows show already, and has the deletes of rows that an
-// interrupted snapshot sent.
-func (s *source) snapshot(ctx context.Context, at position, exported export, attached func()) error {
+// With the name of an exported snapshot, their rows are exactly those at the
+// slot's start. Without one they are newer, and streaming still starts where it
+// would have: it repeats changes that the rows show already, and has the deletes
+// of rows that an interrupted snapshot sent.
+func (s *source) snapshot(ctx context.Context, at position, exported string, attached func()) error {
 	conn, err := dial(ctx, s.Connection, s.timing.answer, inBulk(func() {}))
 	if err != nil {
 		return err
 	}
 	defer pgsql.HangUp(conn)
 	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-	if exported.name != "" {
-		begin += "; SET TRANSACTION SNAPSHOT " + pgsql.QuoteLiteral(exported.name)
+	if exported != "" {
+		begin += "; SET TRANSACTION SNAPSHOT " + pgsql.QuoteLiteral(exported)
 	}
-	if _, err := conn.Exec(ctx, begin); err != nil {
+	if err := pgsql.Begin(ctx, conn, begin, setupSQL(forTransaction)); err != nil {
 		return racing(classify("begin the snapshot", err), codeUndefinedObject, "22023") // the exporter is gone
 	}
-	exported.release()
+	if exported == "" && s.streams() {
+		v, err := readServer(ctx, conn, s.Slot)
+		if err == nil {
+			err = v.isOf(*s.history.Load())
+		}
+		if err != nil {
+			return err
+		}
+		at.sent = max(at.sent, v.walEnd)
+	}
 	p, err := readPublication(ctx, conn, s.Publication)
 	if err != nil {
 		return err

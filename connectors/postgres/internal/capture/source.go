@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,11 +37,13 @@ type source struct {
 	stored      atomic.Pointer[position] // what Kafka holds
 	storedMoved signal
 
+	warned  sync.Map                // of messages
+	history atomic.Pointer[history] // of the server that the outbox's position was last placed on
+
 	// The attempts', which run one after another.
 	database  string
 	published bool // the publication has been seen to
 	slotHeld  bool // another connection had the slot
-	warned    map[string]bool
 
 	// Poll's.
 	attempt       *attempt
@@ -65,7 +68,7 @@ func Open(ctx context.Context, c Config, shared Shared, task connect.Task) (conn
 func open(ctx context.Context, c Config, shared Shared, task connect.Task, timing timing) (connect.Source, error) {
 	settings, _ := newSettings(c, shared)
 	s := &source{
-		settings: settings, timing: timing, task: task, storedMoved: newSignal(), warned: map[string]bool{},
+		settings: settings, timing: timing, task: task, storedMoved: newSignal(),
 		partition: connect.Struct(connect.Field{Name: "server", Value: connect.String(shared.TopicPrefix)}),
 		catalog:   &catalog{connection: shared.Connection, patience: timing.answer},
 	}
@@ -182,8 +185,7 @@ func (s *source) positionOf(at position) connect.Position {
 
 // warn says a thing once in the task's life. It must hold no payload value.
 func (s *source) warn(message string) {
-	if !s.warned[message] {
-		s.warned[message] = true
+	if _, said := s.warned.LoadOrStore(message, true); !said {
 		s.task.Log.Warn(message)
 		s.task.Monitor.Note("warning", message)
 	}

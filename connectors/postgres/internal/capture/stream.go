@@ -35,15 +35,14 @@ type streamed struct {
 }
 
 // stream follows the slot from the outbox's position. It never returns nil.
-func (s *source) stream(ctx context.Context, attached func()) error {
+func (s *source) stream(ctx context.Context, f *feed, attached func()) error {
 	at := s.out.position()
-	f, err := s.openFeed(ctx, at.commit)
-	if err != nil {
+	if err := s.startFeed(ctx, f, at.commit); err != nil {
 		s.slotHeld = s.slotHeld || connect.Classify(err).Code == "55006"
 		return err
 	}
 	// Only now that we hold the slot can it not change.
-	v, err := s.look(ctx)
+	v, err := s.lookAt(ctx, f.history)
 	if err == nil && v.confirmed > at.commit {
 		err = errSlotMoved
 	}
@@ -52,7 +51,9 @@ func (s *source) stream(ctx context.Context, attached func()) error {
 		if !confirms {
 			return 0
 		}
-		return max(v.confirmed, s.stored.Load().commit) // some servers would move the slot back
+		// Kafka may still hold a position past the fork of an earlier timeline.
+		stored := s.stored.Load()
+		return max(v.confirmed, min(stored.commit, f.history.fork(stored.timeline))) // some servers would move the slot back
 	}, s.storedMoved)
 	defer f.close()
 	if err != nil {
@@ -109,7 +110,7 @@ func (d *decoder) handle(ctx context.Context, message []byte, lsn pglogrepl.LSN)
 		d.origin.node, d.origin.nodeLSN = m.Name, m.CommitLSN
 	case *pglogrepl.CommitMessage:
 		d.inTransaction, d.origin.lastCommit = false, m.TransactionEndLSN
-		d.at = position{commit: m.TransactionEndLSN, xid: d.origin.xid, micros: d.origin.micros}
+		d.at = position{commit: m.TransactionEndLSN, xid: d.origin.xid, micros: d.origin.micros, timeline: d.at.timeline, sent: d.at.sent}
 		d.out.advance(d.at)
 	case *pglogrepl.RelationMessage:
 		return d.describe(ctx, m)
@@ -146,7 +147,8 @@ func (d *decoder) beginChange(oid uint32, lsn pglogrepl.LSN) (*streamed, error) 
 // add queues a record of the current change, unless it was sent before a restart.
 func (d *decoder) add(step int64, record connect.Record) {
 	if step += d.steps; !d.resumed.covers(d.origin.xid, d.origin.lsn, step) {
-		d.at = position{commit: d.commit, xid: d.origin.xid, lsn: d.origin.lsn, step: step, micros: d.origin.micros}
+		d.at = position{commit: d.commit, xid: d.origin.xid, lsn: d.origin.lsn, step: step, micros: d.origin.micros,
+			timeline: d.at.timeline, sent: max(d.at.sent, d.commit+1)} // a fork at the commit record leaves it out
 		record.Position = d.positionOf(d.at)
 		d.records = append(d.records, record)
 	}

@@ -19,7 +19,14 @@ const (
 	codeBadPassword = "28P01"
 	codeNoDatabase  = "3D000"
 	codeDenied      = "42501"
+	codeProtocol    = "08P01"
 )
+
+// ErrPooled says that a replication connection led to a pooler that has none.
+var ErrPooled = errors.New("the address is that of a connection pooler that cannot carry a replication connection; " +
+	"connect change capture to PostgreSQL itself, or through PgBouncer 1.23 or later")
+
+var errNeedsSession = errors.New("a connection pooler cannot pass that on: take it out of the URL and set it with ALTER ROLE, or connect to PostgreSQL itself")
 
 // loginKeys name the keys that hold the parts of a login, where they are not a Connection's own.
 type loginKeys struct{ user, password, database string }
@@ -52,6 +59,14 @@ func classifyDial(config *pgx.ConnConfig, err error) error {
 		}
 		classified := connect.Classify(Classify("connect", pg))
 		classified.Message, classified.Err = "", err
+		// PgBouncer has one code for all its errors, most of which pass.
+		if pg.Code == codeProtocol && strings.HasPrefix(pg.Message, "unsupported startup parameter") {
+			why := errNeedsSession
+			if strings.HasSuffix(pg.Message, ": replication") {
+				why = ErrPooled
+			}
+			classified.Kind, classified.Err = connect.KindFatal, fmt.Errorf("%w; %w", err, why)
+		}
 		return classified
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
