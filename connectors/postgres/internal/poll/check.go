@@ -37,22 +37,29 @@ func Check(ctx context.Context, c Config, shared Shared) []connect.Problem {
 	if len(problems) > 0 {
 		return problems
 	}
-	conn, err := s.dial(ctx)
+	conn, err := s.Connection.Dial(ctx)
 	if err != nil {
 		return []connect.Problem{s.Connection.Blame(err)}
 	}
 	defer pgsql.HangUp(conn)
 
 	var standby bool
-	if err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery()").Scan(&standby); err != nil {
-		return []connect.Problem{{Key: "connection.url", Message: pgsql.Classify("ask the server", err).Error()}}
+	err = inspect(ctx, conn, func() error {
+		return pgsql.Classify("ask the server", conn.QueryRow(ctx, "SELECT pg_is_in_recovery()").Scan(&standby))
+	})
+	if err != nil {
+		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	if s.Mode == "bulk" {
 		problems = append(problems, warningf("mode", "bulk sends every row again at each poll, whatever the guarantee, and misses a row that comes and goes between two"))
 	} else if standby {
 		problems = append(problems, warningf("connection.url", onStandby))
 	}
-	tables, err := s.findTables(ctx, conn)
+	var tables []table
+	err = inspect(ctx, conn, func() (err error) {
+		tables, err = s.findTables(ctx, conn)
+		return err
+	})
 	if err != nil {
 		return append(problems, connect.Problem{Key: s.tablesKey(), Message: err.Error()})
 	}
@@ -99,8 +106,13 @@ func (s *settings) checkTable(ctx context.Context, conn *pgx.Conn, t table) ([]c
 	if s.byTimestamp() {
 		doubts = s.doubtsOfTimestamps
 	}
-	more, err := doubts(ctx, conn, l)
-	return append(warnings, more...), pgsql.Classify("examine "+t.String(), err)
+	// Not the transaction of a poll, whose zone would hide the server's.
+	err = inspect(ctx, conn, func() error {
+		more, err := doubts(ctx, conn, l)
+		warnings = append(warnings, more...)
+		return pgsql.Classify("examine "+t.String(), err)
+	})
+	return warnings, err
 }
 
 // tryQuery has the server plan the query, which checks the role's rights and reads no row.

@@ -74,7 +74,7 @@ func (h *horizon) observe(level int64, writers []writer) (holder *writer) {
 	return holder
 }
 
-// readOnlyMark ends the application_name of a session that polls, so that polls do not wait for each other.
+// readOnlyMark ends the application_name of a transaction that polls, so that polls do not wait for each other.
 const readOnlyMark = " (read only)"
 
 // Prepared transactions are listed last, since one shows here before it leaves pg_locks.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/jackc/pglogrepl"
+
 	"github.com/connectd-io/connectd/connect"
 )
 
@@ -24,6 +26,7 @@ type position struct {
 	started bool // whether done is set
 	done    key  // every row up to this key has been read
 	run     run
+	read    walPoint // by which those rows had committed
 }
 
 // A run is the rows that share a key, while only some of them have been read.
@@ -35,7 +38,7 @@ type run struct {
 }
 
 // pastRun is p once the last row of its run has been read.
-func (p position) pastRun() position { return position{started: true, done: p.run.key} }
+func (p position) pastRun() position { return position{started: true, done: p.run.key, read: p.read} }
 
 // An offsetFormat stores positions. It keeps done in the JDBC source's fields
 // and the run in others, so that the JDBC source repeats a run and never skips it.
@@ -45,7 +48,7 @@ type offsetFormat struct {
 }
 
 func (f offsetFormat) encode(p position) connect.Value {
-	fields := make([]connect.Field, 0, 3)
+	fields := make([]connect.Field, 0, 4)
 	add := func(name string, n int64) {
 		fields = append(fields, connect.Field{Name: name, Value: connect.Int64(n)})
 	}
@@ -70,6 +73,11 @@ func (f offsetFormat) encode(p position) connect.Value {
 		add("run_order", p.run.order)
 		add("run_tiebreak", p.run.tiebreak)
 		add("run_count", p.run.count)
+	}
+	if p.read.isKnown() {
+		fields = append(fields, connect.Field{Name: "system_id", Value: connect.String(p.read.system)})
+		add("timeline", p.read.timeline)
+		add("lsn", int64(p.read.lsn))
 	}
 	return connect.Struct(fields...)
 }
@@ -104,5 +112,9 @@ func (f offsetFormat) decode(offset connect.Value) (p position, err error) {
 	p.run.order, _ = get("run_order", 0)
 	p.run.tiebreak, _ = get("run_tiebreak", 0)
 	p.run.count, _ = get("run_count", 0)
+	system, _ := offset.Field("system_id")
+	timeline, _ := get("timeline", 0)
+	lsn, _ := get("lsn", 0)
+	p.read = walPoint{system.Text(), timeline, pglogrepl.LSN(lsn)}
 	return p, err
 }

@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -68,6 +69,9 @@ func TestATieIsReadAgainWhenItsOrderHasChanged(t *testing.T) {
 	}
 }
 
+// walFields are those of an offset that name the server's history, which the JDBC source ignores.
+var walFields = regexp.MustCompile(`,"system_id":"\d+","timeline":\d+,"lsn":\d+`)
+
 func TestOffsetsAreTheJDBCSources(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t, `CREATE TABLE orders (id serial PRIMARY KEY, at timestamp NOT NULL); INSERT INTO orders (at) VALUES
@@ -90,7 +94,7 @@ func TestOffsetsAreTheJDBCSources(t *testing.T) {
 		records := k.take(2)
 		k.Close()
 		r := records[len(records)-1]
-		got := []string{jsonOf(t, r.Position.Partition), jsonOf(t, r.Position.Offset), r.Topic, jsonOf(t, r.Key)}
+		got := []string{jsonOf(t, r.Position.Partition), walFields.ReplaceAllString(jsonOf(t, r.Position.Offset), ""), r.Topic, jsonOf(t, r.Key)}
 		if want := []string{tt.wantPartition, tt.wantOffset, tt.wantTopic, "null"}; len(records) != 2 || !slices.Equal(got, want) {
 			t.Errorf("%v from %s: %d records ending in %q, want 2 ending in %q", tt.keys, tt.partition, len(records), got, want)
 		}

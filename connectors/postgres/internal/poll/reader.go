@@ -31,15 +31,29 @@ type reader struct {
 	horizon   horizon
 	holder    *writer // that has held the table back for more than one poll
 	fellBack  bool    // the highest id is below the offset
+
+	// For polling by id alone.
+	history history // at the last look
+	untold  string  // the server's refusal to tell its history
 }
 
 // A handOver returns once the runtime has the records.
 type handOver func(records []connect.Record) error
 
+// beginSQL marks the transaction and not the session. PgBouncer leaves a session's
+// name to the next client that has none, whose writes no poll would then wait for.
+var beginSQL = fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
+SELECT set_config('application_name', left(current_setting('application_name'), %d) || '%s', true)`,
+	pgsql.MaxNameBytes-len(readOnlyMark), readOnlyMark)
+
+// inspect calls f, which reads the catalog, in a transaction.
+func inspect(ctx context.Context, conn *pgx.Conn, f func() error) error {
+	return pgsql.Transact(ctx, conn, beginSQL, "", f)
+}
+
 // begin pins the settings that the text of values depends on.
 func (s *settings) begin(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
-SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex;
+	err := pgsql.Begin(ctx, conn, beginSQL, `SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex;
 SET LOCAL TimeZone = `+pgsql.QuoteLiteral(s.Zone.String()))
 	return pgsql.Classify("begin a transaction", err)
 }
@@ -63,8 +77,7 @@ func (r *reader) poll(ctx context.Context, conn *pgx.Conn, initial *time.Time, s
 	if r.offset.IsNull() && initial != nil {
 		// Stored at once, or a restart would take a later "now" and skip the rows between.
 		start := position{started: true, done: key{stampOf(*initial, format.zone), math.MinInt64}}
-		marker := connect.Record{PositionOnly: true, Position: connect.Position{Partition: r.partition, Offset: format.encode(start)}}
-		if err := r.send(send, []connect.Record{marker}); err != nil {
+		if err := r.sendPosition(send, format.encode(start)); err != nil {
 			return err
 		}
 	}
@@ -75,10 +88,14 @@ func (r *reader) poll(ctx context.Context, conn *pgx.Conn, initial *time.Time, s
 			return fmt.Errorf("the stored offset of %s cannot be used: %w; correct or reset it", r.table, err)
 		}
 		if err := r.settle(ctx, conn, l); err != nil {
-			return readError(r.table, err)
+			return err
 		}
 		limit = r.limitOf(l, r.horizon.settled)
 		r.fellBack = !r.byTimestamp() && from.started && r.horizon.level != nowhere && r.horizon.level < from.done.incrementing
+		if err := r.checkHistory(format, from, send); err != nil {
+			return err
+		}
+		from.read = r.history.now
 	}
 	if limit != nowhere {
 		if err := r.scan(ctx, conn, l, from, limit, send); err != nil {
@@ -97,7 +114,12 @@ func (r *reader) settle(ctx context.Context, conn *pgx.Conn, l *layout) error {
 	for looks := 1; ; looks++ {
 		level, writers, err := l.look(ctx, conn)
 		if err != nil {
-			return err
+			return readError(r.table, err)
+		}
+		if !r.byTimestamp() {
+			if err := r.locate(ctx, conn); err != nil {
+				return err
+			}
 		}
 		holder := r.horizon.observe(level, writers)
 		if r.holder = nil; holder != nil && holder.since.Before(began) {
@@ -180,6 +202,10 @@ func readError(t table, err error) error {
 
 // fieldBytes is about what a field takes in memory beside its data.
 const fieldBytes = 64
+
+func (r *reader) sendPosition(send handOver, offset connect.Value) error {
+	return r.send(send, []connect.Record{{PositionOnly: true, Position: connect.Position{Partition: r.partition, Offset: offset}}})
+}
 
 func (r *reader) send(send handOver, records []connect.Record) error {
 	offset := records[len(records)-1].Position.Offset

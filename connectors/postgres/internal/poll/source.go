@@ -59,14 +59,6 @@ func Open(ctx context.Context, c Config, shared Shared, task connect.Task) (conn
 	return s, nil
 }
 
-func (s *settings) dial(ctx context.Context) (*pgx.Conn, error) {
-	return s.Connection.Dial(ctx, func(config *pgx.ConnConfig) {
-		name := config.RuntimeParams["application_name"]
-		config.RuntimeParams["application_name"] = name[:min(len(name), pgsql.MaxNameBytes-len(readOnlyMark))] + readOnlyMark
-		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // no named statement, which a pooler might not keep
-	})
-}
-
 func (s *source) Poll(ctx context.Context) ([]connect.Record, error) {
 	if s.ended == nil {
 		var running context.Context
@@ -180,7 +172,7 @@ func (s *source) step(ctx context.Context) error {
 
 func (s *source) connect(ctx context.Context) (err error) {
 	if s.conn == nil {
-		s.conn, err = s.dial(ctx)
+		s.conn, err = s.Connection.Dial(ctx)
 	}
 	return err
 }
@@ -190,6 +182,10 @@ func (s *source) discover(ctx context.Context) error {
 	if err := s.connect(ctx); err != nil {
 		return err
 	}
+	return inspect(ctx, s.conn, func() error { return s.addTables(ctx) })
+}
+
+func (s *source) addTables(ctx context.Context) error {
 	var now time.Time
 	var standby bool
 	if err := s.conn.QueryRow(ctx, "SELECT now(), pg_is_in_recovery()").Scan(&now, &standby); err != nil {
@@ -233,8 +229,10 @@ func (s *source) forgetIfDropped(ctx context.Context, r *reader, cause error) er
 		if err := s.connect(ctx); err != nil {
 			return err
 		}
-		err := s.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = $1)", r.table.OID).Scan(&exists)
-		return pgsql.Classify("look for "+r.table.String(), err)
+		return inspect(ctx, s.conn, func() error {
+			err := s.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = $1)", r.table.OID).Scan(&exists)
+			return pgsql.Classify("look for "+r.table.String(), err)
+		})
 	})
 	if err != nil {
 		return err
@@ -254,7 +252,11 @@ func (s *source) forgetIfDropped(ctx context.Context, r *reader, cause error) er
 // report shows what keeps rows from being read, so that such a table does not look idle.
 func (s *source) report() {
 	var held, fellBack *reader
+	var untold string
 	for _, r := range s.readers {
+		if r.untold != "" {
+			untold = "ids that are handed out again after a failover or a restore would go unnoticed: " + r.untold
+		}
 		if r.holder != nil && (held == nil || r.holder.since.Before(held.holder.since)) {
 			held = r
 		}
@@ -273,6 +275,7 @@ func (s *source) report() {
 	}
 	s.task.Monitor.Note("held back", waiting)
 	s.task.Monitor.Note("ids", behind)
+	s.task.Monitor.Note("failover", untold)
 	s.task.Monitor.Gauge("poll_held_back_seconds", seconds)
 }
 

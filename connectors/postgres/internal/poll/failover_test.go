@@ -1,0 +1,78 @@
+//go:build heavy
+
+package poll
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/connectd-io/connectd/connect"
+	"github.com/connectd-io/connectd/internal/testenv"
+)
+
+const insertOrders = "SET synchronous_commit = on; INSERT INTO orders (note) SELECT '' FROM generate_series(1, 50)"
+
+func lastPosition(records []connect.Record) connect.Position { return records[len(records)-1].Position }
+
+func (k *task) wantStop(words ...string) {
+	k.Helper()
+	records, err := k.pollUntil("a stop or a row", func(records []connect.Record) bool { return len(records) > 0 })
+	if err == nil || connect.Classify(err).Kind != connect.KindFatal {
+		k.Fatalf("the task goes on with the ids %v and the error %v", ids(records), err)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			k.Errorf("error %q lacks %q", err, word)
+		}
+	}
+}
+
+func TestIDsThatAPromotedStandbyHandsOutAgainStopTheTask(t *testing.T) {
+	t.Parallel()
+	primary := testenv.StartPostgres(t)
+	db := (&session{T: t, url: primary.Addr}).another()
+	db.exec(orders)
+	standby := testenv.StartPostgresStandby(t, primary)
+	standby.Halt()
+	db.exec(insertOrders)
+	k := db.open(db.config(byID...))
+	offset := lastPosition(k.wantIDs(upTo(50)...))
+	k.Close()
+	primary.Crash()
+	standby.Start()
+	standby.Promote()
+
+	db = (&session{T: t, url: standby.Addr}).another()
+	db.exec(insertOrders + ";" + insertOrders)
+	db.open(db.config(with(byID, db.plainRole()...)...), offset).wantStop("on timeline 1 of system", "on timeline 2 of system", "promoted", `{"incrementing": ID}`)
+	db.open(db.config(byID...), positionOf(t, jsonOf(t, offset.Partition), `{"incrementing":0}`)).wantIDs(upTo(100)...)
+}
+
+func TestPollingGoesOnAfterASwitchover(t *testing.T) {
+	t.Parallel()
+	primary := testenv.StartPostgres(t)
+	standby := testenv.StartPostgresStandby(t, primary)
+	db := (&session{T: t, url: primary.Addr}).another()
+	db.exec(orders + insertOrders)
+	k := db.open(db.config(byID...))
+	before := lastPosition(k.wantIDs(upTo(50)...))
+	k.Close()
+	testenv.Eventually(t, "the standby to stream", func() bool {
+		var streams bool
+		return db.conn.QueryRow(t.Context(), "SELECT state = 'streaming' FROM pg_stat_replication").Scan(&streams) == nil && streams
+	})
+	primary.Halt()
+	standby.Promote()
+
+	// The table is idle, and its offset still moves to the new timeline, or the restart would stop it.
+	db = (&session{T: t, url: standby.Addr}).another()
+	k = db.open(db.config(byID...), before)
+	after := lastPosition(k.take(1))
+	k.Close()
+	standby.Halt()
+	standby.Start()
+	db = db.another()
+	db.exec("INSERT INTO orders VALUES (51)")
+	db.open(db.config(byID...), after).wantIDs(51)
+	db.open(db.config(byID...), before).wantStop("has restarted since")
+}
