@@ -96,7 +96,7 @@ type dataType struct {
 
 // fetchDescription returns "" when there is no such table.
 func fetchDescription(ctx context.Context, conn *pgx.Conn, name string) (description string, err error) {
-	err = conn.QueryRow(ctx, describeSQL, name).Scan(&description)
+	err = conn.QueryRow(ctx, describeSQL, pgsql.PlanOnce(conn), name).Scan(&description)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return "", nil
 	}

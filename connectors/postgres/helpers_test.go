@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -32,14 +33,19 @@ func newDatabase(tb testing.TB, setup string) *database {
 
 func openDatabase(tb testing.TB, address, setup string) *database {
 	tb.Helper()
-	conn, err := pgx.Connect(tb.Context(), address)
+	db := dialDatabase(tb, address)
+	db.exec("SET TimeZone = 'UTC'; SET synchronous_commit = off; " + setup)
+	return db
+}
+
+func dialDatabase(tb testing.TB, address string) *database {
+	tb.Helper()
+	conn, err := pgx.Connect(context.Background(), address)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { pgsql.HangUp(conn) })
-	db := &database{tb, address, conn}
-	db.exec("SET TimeZone = 'UTC'; SET synchronous_commit = off; " + setup)
-	return db
+	return &database{tb, address, conn}
 }
 
 // in returns db for use in a subtest.
@@ -55,7 +61,7 @@ func (db *database) exec(sql string) {
 // query returns rows as "a|b; c|NULL".
 func (db *database) query(sql string) string {
 	db.tb.Helper()
-	result := db.conn.PgConn().ExecParams(db.tb.Context(), sql, nil, nil, nil, nil).Read()
+	result := db.conn.PgConn().ExecParams(context.Background(), sql, nil, nil, nil, nil).Read()
 	if result.Err != nil {
 		db.tb.Fatalf("%s: %v", sql, result.Err)
 	}
@@ -109,6 +115,7 @@ func redial(tb testing.TB, conn *pgx.Conn, wrap func(net.Conn) net.Conn) *pgx.Co
 	if err != nil {
 		tb.Fatal(err)
 	}
+	maps.Copy(wrapped.PgConn().CustomData(), conn.PgConn().CustomData())
 	tb.Cleanup(func() { pgsql.HangUp(wrapped) })
 	return wrapped
 }

@@ -64,13 +64,12 @@ func (s *sink) Write(ctx context.Context, batch *connect.Batch) error {
 	return nil
 }
 
-// beginSQL keeps its settings to the transaction, which suits a pooler.
+// setupSQL starts each transaction that writes.
 //   - The idle timeout frees the locks of a frozen worker for its successor.
 //   - An offset must not commit ahead of rows that a crash could still lose.
 //   - Taking a transaction id shows a standby, or a server out of ids, before
 //     any row can be blamed.
-const beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED;
-SET CONSTRAINTS ALL IMMEDIATE;
+const setupSQL = `SET CONSTRAINTS ALL IMMEDIATE;
 SET LOCAL idle_in_transaction_session_timeout = '30s';
 SET LOCAL jit = off;
 SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off';
@@ -88,8 +87,13 @@ func (s *sink) begin(ctx context.Context) error {
 	if err := s.reconnect(ctx); err != nil {
 		return err
 	}
-	_, err := s.conn.Exec(ctx, beginSQL+pgsql.QuoteLiteral(s.config.Zone.location.String()))
+	err := pgsql.Begin(ctx, s.conn, "BEGIN ISOLATION LEVEL READ COMMITTED", setupSQL+pgsql.QuoteLiteral(s.config.Zone.location.String()))
 	return s.abandonOn(pgsql.Classify("begin a transaction", err))
+}
+
+// inspect calls f, which only reads, in a transaction that a standby allows too.
+func inspect(ctx context.Context, conn *pgx.Conn, f func() error) error {
+	return pgsql.Transact(ctx, conn, "BEGIN", "SET LOCAL jit = off", f)
 }
 
 // finish commits or rolls back.

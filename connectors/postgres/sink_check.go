@@ -19,7 +19,7 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 		return []connect.Problem{c.Blame(err)}
 	}
 	defer pgsql.HangUp(conn)
-	if err := checkWritable(ctx, conn); err != nil {
+	if err := inspect(ctx, conn, func() error { return checkWritable(ctx, conn) }); err != nil {
 		return []connect.Problem{{Key: "connection.url", Message: err.Error()}}
 	}
 	c = c.resolved()
@@ -34,7 +34,7 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 	}
 	var problems []connect.Problem
 	for _, topic := range topics {
-		if err := c.checkTable(ctx, conn, topic); err != nil {
+		if err := inspect(ctx, conn, func() error { return c.checkTable(ctx, conn, topic) }); err != nil {
 			problems = append(problems, connect.Problem{Key: "table.name.format", Message: err.Error()})
 		}
 	}
@@ -43,7 +43,7 @@ func (c sinkConfig) Check(ctx context.Context) []connect.Problem {
 
 func checkWritable(ctx context.Context, conn *pgx.Conn) error {
 	var readOnly bool
-	err := conn.QueryRow(ctx, "SELECT current_setting('transaction_read_only')::bool, set_config('jit', 'off', false)").Scan(&readOnly, nil)
+	err := conn.QueryRow(ctx, "SELECT current_setting('transaction_read_only')::bool").Scan(&readOnly)
 	if readOnly {
 		return pgsql.Fatalf("25006", "the database is read-only: connect to the primary")
 	}

@@ -136,7 +136,7 @@ func (s *sink) store(ctx context.Context, checkpoints []connect.Checkpoint) erro
 		held := s.leases[partition{c.Topic, c.Partition}]
 		owners[i], lasts[i] = held.owner, held.next
 	}
-	tag, err := s.conn.Exec(ctx, storeSQL, s.task.Connector, topics, numbers, nexts, states, owners, lasts)
+	tag, err := s.conn.Exec(ctx, storeSQL, pgsql.PlanOnce(s.conn), s.task.Connector, topics, numbers, nexts, states, owners, lasts)
 	if err == nil && tag.RowsAffected() != int64(n) {
 		return fmt.Errorf("store offsets in %s: %w", offsetsTable, connect.ErrFenced)
 	}
@@ -147,10 +147,15 @@ func (s *sink) Checkpoints(ctx context.Context) ([]connect.Checkpoint, error) {
 	if err := s.reconnect(ctx); err != nil {
 		return nil, err
 	}
-	if exists, err := s.hasOffsetsTable(ctx); !exists {
-		return nil, s.abandonOn(err)
-	}
-	rows, _ := s.conn.Query(ctx, listSQL, s.task.Connector) // CollectRows returns its error
-	checkpoints, err := pgx.CollectRows(rows, pgx.RowToStructByPos[connect.Checkpoint])
-	return checkpoints, s.abandonOn(pgsql.Classify("read "+offsetsTable, err))
+	var checkpoints []connect.Checkpoint
+	err := inspect(ctx, s.conn, func() error {
+		exists, err := s.hasOffsetsTable(ctx)
+		if !exists {
+			return err
+		}
+		rows, _ := s.conn.Query(ctx, listSQL, s.task.Connector) // CollectRows returns its error
+		checkpoints, err = pgx.CollectRows(rows, pgx.RowToStructByPos[connect.Checkpoint])
+		return pgsql.Classify("read "+offsetsTable, err)
+	})
+	return checkpoints, s.abandonOn(err)
 }

@@ -136,16 +136,18 @@ func translateJDBC(properties url.Values) (settings url.Values, ignored []string
 	return settings, ignored
 }
 
-// Dial connects, and classifies a failure.
+// Dial connects, and classifies a failure. The URL's settings take effect in
+// [Begin] or [SetUpSession], since a pooler refuses or drops them at login.
 func (c Connection) Dial(ctx context.Context, options ...func(*pgx.ConnConfig)) (*pgx.Conn, error) {
 	config, _, err := c.Parse()
 	if err != nil {
 		return nil, fmt.Errorf("connection.url %w", err)
 	}
+	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // see PlanOnce
 	for _, option := range options {
 		option(config)
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := logIn(ctx, config)
 	if err != nil {
 		return nil, classifyDial(config, err)
 	}
