@@ -24,6 +24,8 @@ const (
 	leaseEnded = "out of touch with its group" // as a worker logs it
 )
 
+var sources = []string{lines, customers, products}
+
 // A rollout is a cluster of three, with a sink and three sources that get more input whenever it waits.
 type rollout struct {
 	*site
@@ -133,16 +135,21 @@ func (r *rollout) load() {
 	r.exec(fmt.Sprintf("insert into customers values (%[1]s); insert into products values (%[1]s)", strings.Join(ids, "), (")))
 }
 
-// sent returns the ids that each source has sent, in their order.
-func (r *rollout) sent() map[string][]int {
+// sent returns the ids that a source has sent, in their order.
+func (r *rollout) sent(source string) (ids []int) {
 	r.t.Helper()
 	type row struct{ ID int }
-	ids := map[string][]int{lines: decodeValues[int](r.site, lines), customers: nil, products: nil}
-	for _, polled := range decodeValues[row](r.site, customers) {
-		ids[customers] = append(ids[customers], polled.ID)
-	}
-	for _, change := range decodeValues[struct{ After row }](r.site, productsTopic) {
-		ids[products] = append(ids[products], change.After.ID)
+	switch source {
+	case lines:
+		ids = decodeValues[int](r.site, lines)
+	case customers:
+		for _, polled := range decodeValues[row](r.site, customers) {
+			ids = append(ids, polled.ID)
+		}
+	case products:
+		for _, change := range decodeValues[struct{ After row }](r.site, productsTopic) {
+			ids = append(ids, change.After.ID)
+		}
 	}
 	return ids
 }
@@ -152,18 +159,16 @@ func decodeValues[T any](s *site, topic string) []T {
 	return decodeAll[T](s.t, strings.Join(s.values(topic), " "))
 }
 
-// caughtUp reports whether each connector has come to its last input.
-func (r *rollout) caughtUp() bool {
+// catchUp adds input once more, and returns when each connector has come to its end.
+func (r *rollout) catchUp(what string, workers []*worker) {
 	r.t.Helper()
-	if !r.consumed(orders) {
-		return false
+	r.load()
+	last := len(r.records) - 1
+	goal := fmt.Sprintf(" to reach id %d %s", last, what)
+	r.await(orders+goal, workers, func() bool { return r.consumed(orders) })
+	for _, source := range sources {
+		r.await(source+goal, workers, func() bool { return slices.Contains(r.sent(source), last) })
 	}
-	for _, ids := range r.sent() {
-		if !slices.Contains(ids, len(r.records)-1) {
-			return false
-		}
-	}
-	return true
 }
 
 // replace stops a worker, and starts another binary in its place.
@@ -184,8 +189,7 @@ func (r *rollout) settle(what string, workers []*worker) {
 		r.load()
 		return r.agree(workers)
 	})
-	r.load()
-	r.await("the connectors to catch up "+what, workers, r.caughtUp)
+	r.catchUp(what, workers)
 	r.t.Logf("one cluster %s, led by %s, after %d records", what, workers[0].status(orders).Connector.Worker, len(r.records))
 }
 
@@ -266,8 +270,7 @@ func (r *rollout) operate(through, other *worker, what string) {
 // audit checks that each input is in its place, once and in order.
 func (r *rollout) audit() {
 	r.t.Helper()
-	r.load()
-	r.await("the connectors to catch up", r.workers, r.caughtUp)
+	r.catchUp("for the audit", r.workers)
 	var keys []string
 	r.await("the last letters", r.workers, func() bool {
 		keys = nil
@@ -280,8 +283,8 @@ func (r *rollout) audit() {
 	if faults := testenv.Audit(r.records, rows, letters).String(); faults != "" {
 		r.t.Errorf("the audit of %s: %s", orders, faults)
 	}
-	for source, ids := range r.sent() {
-		if faults := testenv.Audit(make([]testenv.Input, len(r.records)), ids, nil).String(); faults != "" {
+	for _, source := range sources {
+		if faults := testenv.Audit(make([]testenv.Input, len(r.records)), r.sent(source), nil).String(); faults != "" {
 			r.t.Errorf("the audit of %s: %s", source, faults)
 		}
 	}

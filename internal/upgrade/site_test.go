@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -98,9 +97,13 @@ func (s *site) consumed(sink string) bool {
 	s.t.Helper()
 	listed, err := s.admin.ListEndOffsets(s.t.Context(), sink)
 	must(s.t, cmp.Or(err, listed.Error()))
-	ends := map[int32]int64{}
-	listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
-	return maps.Equal(testenv.Committed(s.t, s.brokers, "connect-"+sink, sink), ends)
+	committed := testenv.Committed(s.t, s.brokers, "connect-"+sink, sink)
+	for partition, end := range listed[sink] {
+		if committed[partition] != end.Offset { // an empty partition needs no commit
+			return false
+		}
+	}
+	return true
 }
 
 // feed gives a sink records, and returns once it has committed them.
