@@ -96,29 +96,22 @@ func TestAKDCThatTakesOnlyUDP(t *testing.T) {
 	}
 }
 
-// The seeds are the files of MIT's own programs, whole and with each byte damaged in turn.
-func FuzzKeytabAndCache(f *testing.F) {
-	kdc := testenv.StartKDC(f)
+// mitFiles returns a keytab and a ticket cache that MIT's programs wrote, and a
+// check that any other bytes in their place are read or refused cleanly.
+func mitFiles(tb testing.TB) (files [][]byte, check func(*testing.T, []byte)) {
+	kdc := testenv.StartKDC(tb)
 	client := principal{types.NewPrincipalName(1, "worker"), kdc.Realm}
-	keytabPath := kdc.AddPrincipal(f, "worker")
+	keytabPath := kdc.AddPrincipal(tb, "worker")
 	keytab, err := os.ReadFile(keytabPath)
-	must(f, err)
-	cache, err := os.ReadFile(kdc.Kinit(f, "worker", keytabPath))
-	must(f, err)
+	must(tb, err)
+	cache, err := os.ReadFile(kdc.Kinit(tb, "worker", keytabPath))
+	must(tb, err)
 	keys, err := parseKeytab("keytab", keytab, client)
-	must(f, err)
+	must(tb, err)
 	if tgt := parseCache(cache); tgt.client.String() != client.String() || tgt.Life < time.Hour {
-		f.Fatalf("the cache gives a TGT of %s for %v, want one of %s for hours", tgt.client, tgt.Life, client)
+		tb.Fatalf("the cache gives a TGT of %s for %v, want one of %s for hours", tgt.client, tgt.Life, client)
 	}
-	for _, whole := range [][]byte{keytab, cache} {
-		f.Add(whole)
-		for i := range whole {
-			damaged := bytes.Clone(whole)
-			damaged[i] = 0x7f
-			f.Add(damaged)
-		}
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
+	return [][]byte{keytab, cache}, func(t *testing.T, data []byte) {
 		found, err := parseKeytab("keytab", data, client)
 		if (err == nil) == (len(found) == 0) || err != nil && strings.Contains(err.Error(), string(keys[0].KeyValue)) {
 			t.Errorf("%d keys and the error %q; want either keys or an error that holds none", len(found), err)
@@ -129,5 +122,25 @@ func FuzzKeytabAndCache(f *testing.F) {
 		if _, err := (Handshake{key: keys[0]}).Finish(data); err == nil {
 			t.Error("it passed for a broker's proof")
 		}
-	})
+	}
+}
+
+func TestFilesThatAreDamagedOrCutShort(t *testing.T) {
+	files, check := mitFiles(t)
+	for _, whole := range files {
+		for i := range whole {
+			damaged := bytes.Clone(whole)
+			damaged[i] = 0x7f
+			check(t, damaged)
+			check(t, whole[:i:i])
+		}
+	}
+}
+
+func FuzzKeytabAndCache(f *testing.F) {
+	files, check := mitFiles(f)
+	for _, whole := range files {
+		f.Add(whole)
+	}
+	f.Fuzz(check)
 }
