@@ -35,7 +35,7 @@ func TestMultixactWraparoundMakesNoLetter(t *testing.T) {
 	}
 	owner := info.Sys().(*syscall.Stat_t)
 	for _, args := range [][]string{
-		{filepath.Join(filepath.Dir(initdb), "pg_resetwal"), "--multixact-ids=0x7FFF0000,1", data},
+		{filepath.Join(filepath.Dir(initdb), "pg_resetwal"), "--multixact-ids=0x7FFFFFC0,1", data}, // version 13 stops only 100 ids short
 		{"dd", "if=/dev/zero", "bs=8192", "count=32", "of=" + filepath.Join(data, "pg_multixact/offsets/7FFF")},
 	} {
 		cmd := exec.Command(args[0], args[1:]...)

@@ -60,12 +60,12 @@ func (p *pair) copySlot() {
 
 // syncSlot has the standby copy a failover slot, which it keeps only once the slot has passed the standby's own place.
 func (p *pair) syncSlot(r *running) {
+	p.awaitStandby()
+	p.onStandby.exec("ALTER SYSTEM SET sync_replication_slots = on", "SELECT pg_reload_conf()")
 	testenv.Eventually(p.t, "the standby to keep the slot", func() bool {
 		p.exec("SELECT pg_log_standby_snapshot()")
 		r.want()
 		r.commit(r.last)
-		p.awaitStandby()
-		p.onStandby.exec("SELECT pg_sync_replication_slots()")
 		return p.onStandby.ofSlot("synced AND NOT temporary") == "true"
 	})
 }
