@@ -85,7 +85,7 @@ func (x *index) refresh(ctx context.Context, how depth, until time.Time) error {
 		return err
 	}
 	defer x.reading.Release(1)
-	t, err := x.reader.open(ctx, x.topic)
+	t, err := x.reader.reopen(ctx, x.topic, x.topicID != "")
 	if errors.Is(err, errNoTopic) {
 		x.setBounds("", nil, nil)
 		return nil
@@ -252,7 +252,7 @@ func (c *contents) progress() (read, unread int64) {
 // letters reads the letters at the given places. One that is gone, or is not the connector's, is nil.
 func (x *index) letters(ctx context.Context, places []place) ([]*letter, error) {
 	letters := make([]*letter, len(places))
-	t, err := x.reader.open(ctx, x.topic)
+	t, err := x.reader.reopen(ctx, x.topic, len(places) > 0)
 	if errors.Is(err, errNoTopic) {
 		return letters, nil
 	} else if err != nil {

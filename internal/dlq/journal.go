@@ -41,7 +41,10 @@ func newJournal(c Config) (*journal, error) {
 
 // catchUp treats a missing topic as an empty one.
 func (j *journal) catchUp(ctx context.Context, how depth) error {
-	t, err := j.reader.open(ctx, j.config.Topic.Name)
+	j.mu.RLock()
+	seen := j.exists
+	j.mu.RUnlock()
+	t, err := j.reader.reopen(ctx, j.config.Topic.Name, seen)
 	if errors.Is(err, errNoTopic) {
 		j.mu.Lock()
 		defer j.mu.Unlock()

@@ -67,6 +67,21 @@ func (r *reader) open(ctx context.Context, name string) (*topic, error) {
 	return t, hiccup.Do(ctx, func() error { return t.failure(t.locate(ctx)) }, nil)
 }
 
+// reopen is open for a topic that may have been seen. One broker that lags must
+// not make such a topic look deleted, so it has to stay unknown for a while.
+func (r *reader) reopen(ctx context.Context, name string, seen bool) (t *topic, err error) {
+	_ = hiccup.Do(ctx, func() error {
+		if t, err = r.open(ctx, name); seen && errors.Is(err, errNoTopic) {
+			return connect.Transient(err)
+		}
+		return nil
+	}, nil) // err has the result
+	if err != nil && ctx.Err() != nil {
+		return nil, t.failure(ctx.Err())
+	}
+	return t, err
+}
+
 func (r *reader) topicNames(ctx context.Context) (names []string, _ error) {
 	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, r)
 	if err != nil {

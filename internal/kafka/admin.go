@@ -135,10 +135,11 @@ func (a *Admin) create(ctx context.Context, t Topic) error {
 			return err
 		}
 	}
-	if 0 < fewest && fewest <= expected {
-		return connect.Transient(fmt.Errorf("it needs %d replicas, and too few brokers are up; start the others, or set a lower replication factor for it: %w", fewest, err))
+	// A broker that is shutting down is listed, and takes no replica.
+	if expected > 0 && fewest > max(expected, len(a.cluster.Brokers)) {
+		return err
 	}
-	return err
+	return connect.Transient(fmt.Errorf("too few brokers are up for its replicas; start the others, or set a lower replication factor for it: %w", err))
 }
 
 // expectedReplicas returns how many replicas the cluster's group offsets have,
@@ -161,12 +162,19 @@ func (a *Admin) createWith(ctx context.Context, t Topic, replicas int) error {
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
 		config.ConfigEntries = append(config.ConfigEntries, kafkago.ConfigEntry{ConfigName: name, ConfigValue: t.Settings[name]})
 	}
-	return a.ask(ctx, func(net.Addr) error {
-		resp, err := a.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Addr: kafkago.TCP(a.cluster.Controller), Topics: []kafkago.TopicConfig{config}})
+	createAt := func(broker net.Addr) error {
+		resp, err := a.client.CreateTopics(ctx, &kafkago.CreateTopicsRequest{Addr: broker, Topics: []kafkago.TopicConfig{config}})
 		if err != nil {
 			return err
 		}
 		return resp.Errors[t.Name]
+	}
+	// Under KRaft any broker serves, and the one named as controller is a random one that may be dead.
+	return a.ask(ctx, func(broker net.Addr) error {
+		if err := createAt(broker); !errors.Is(err, kafkago.NotController) {
+			return err
+		}
+		return createAt(kafkago.TCP(a.cluster.Controller))
 	})
 }
 
@@ -217,28 +225,31 @@ func (a *Admin) describeSettings(ctx context.Context, topic string, names []stri
 	return entries, failure(err, "read the settings of topic %q", topic)
 }
 
-// OverrideDefaults gives a topic each of the settings for which it takes another
-// value from the brokers' defaults. A value set on the topic itself stays. It
-// returns the defaults that it replaced, or failed to, as name=value.
-func (a *Admin) OverrideDefaults(ctx context.Context, topic string, settings map[string]string) (defaults []string, _ error) {
+// InheritedSettings returns those of the named settings that a topic takes from the brokers' defaults.
+func (a *Admin) InheritedSettings(ctx context.Context, topic string, names ...string) (map[string]string, error) {
 	const setOnTopic = 1 // the source DYNAMIC_TOPIC_CONFIG
-	entries, err := a.describeSettings(ctx, topic, slices.Sorted(maps.Keys(settings)))
-	resource := kafkago.IncrementalAlterConfigsRequestResource{ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic}
+	entries, err := a.describeSettings(ctx, topic, names)
+	settings := map[string]string{}
 	for _, entry := range entries {
-		if value, wanted := settings[entry.ConfigName]; wanted && entry.ConfigSource != setOnTopic && entry.ConfigValue != value {
-			defaults = append(defaults, entry.ConfigName+"="+entry.ConfigValue)
-			resource.Configs = append(resource.Configs, kafkago.IncrementalAlterConfigsRequestConfig{Name: entry.ConfigName, Value: value, ConfigOperation: kafkago.ConfigOperationSet})
+		if entry.ConfigSource != setOnTopic && slices.Contains(names, entry.ConfigName) {
+			settings[entry.ConfigName] = entry.ConfigValue
 		}
 	}
-	if err != nil || len(defaults) == 0 {
-		return nil, err
+	return settings, err
+}
+
+// SetTopicSettings sets the given settings on a topic, and leaves its others.
+func (a *Admin) SetTopicSettings(ctx context.Context, topic string, settings map[string]string) error {
+	resource := kafkago.IncrementalAlterConfigsRequestResource{ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic}
+	for name, value := range settings {
+		resource.Configs = append(resource.Configs, kafkago.IncrementalAlterConfigsRequestConfig{Name: name, Value: value, ConfigOperation: kafkago.ConfigOperationSet})
 	}
-	err = a.ask(ctx, func(broker net.Addr) error {
+	err := a.ask(ctx, func(broker net.Addr) error {
 		resp, err := a.client.IncrementalAlterConfigs(ctx, &kafkago.IncrementalAlterConfigsRequest{Addr: broker, Resources: []kafkago.IncrementalAlterConfigsRequestResource{resource}})
 		if err != nil || len(resp.Resources) == 0 {
 			return err
 		}
 		return resp.Resources[0].Error
 	})
-	return defaults, failure(err, "change the settings of topic %q", topic)
+	return failure(err, "change the settings of topic %q", topic)
 }

@@ -80,7 +80,7 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 			if err := sub.identify(ctx, client, assigned); err != nil {
 				return cmp.Or(ctx.Err(), err)
 			}
-			if err := s.pinLatest(ctx, client, assigned); err != nil {
+			if err := s.pinStarts(ctx, client, assigned); err != nil {
 				return cmp.Or(ctx.Err(), err)
 			}
 			sub.Assigned(slices.Clone(assigned))
@@ -88,10 +88,7 @@ func NewConsumer(ctx context.Context, s Settings, watch *Watch, sub Subscription
 		}),
 		kgo.AdjustFetchOffsetsFn(func(_ context.Context, starts map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			for _, o := range assigned {
-				switch _, wanted := starts[o.Topic][o.Partition]; {
-				case wanted && o.Recreated:
-					starts[o.Topic][o.Partition] = kgo.NewOffset().AtStart()
-				case wanted && o.Uncommitted:
+				if _, wanted := starts[o.Topic][o.Partition]; wanted && o.Uncommitted {
 					starts[o.Topic][o.Partition] = kgo.NewOffset().At(o.Next)
 				}
 			}
@@ -173,13 +170,25 @@ func (sub Subscription) identify(ctx context.Context, client *kgo.Client, offset
 	return nil
 }
 
-// pinLatest settles where auto.offset.reset=latest begins, so that it can be
-// committed. Else each restart would begin at a later end, and skip what came between.
-func (s Settings) pinLatest(ctx context.Context, client *kgo.Client, offsets []Offset) error {
-	unsettled := func(o Offset) bool { return o.Next < 0 && !o.Recreated }
+// pinStarts settles where a partition begins if a restart would begin elsewhere,
+// so that it can be committed: under auto.offset.reset=latest at a later end, and
+// in a topic that was made anew with nothing left to show that.
+func (s Settings) pinStarts(ctx context.Context, client *kgo.Client, offsets []Offset) error {
+	err := pin(ctx, offsets, func(o Offset) bool { return o.Recreated }, kadm.NewClient(client).ListStartOffsets)
+	if err != nil || s.OffsetReset != "latest" {
+		return err
+	}
+	return pin(ctx, offsets, func(Offset) bool { return true }, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		return s.endOffsets(ctx, client, topics)
+	})
+}
+
+// pin gives each chosen partition that has no offset the one that list has for it.
+func pin(ctx context.Context, offsets []Offset, chosen func(Offset) bool, list func(context.Context, ...string) (kadm.ListedOffsets, error)) error {
+	unsettled := func(o Offset) bool { return o.Next < 0 && chosen(o) }
 	var topics []string
 	for _, o := range offsets {
-		if unsettled(o) && s.OffsetReset == "latest" {
+		if unsettled(o) {
 			topics = append(topics, o.Topic)
 		}
 	}
@@ -187,16 +196,16 @@ func (s Settings) pinLatest(ctx context.Context, client *kgo.Client, offsets []O
 		return nil
 	}
 	return awaitCoordinator.Do(ctx, func() error {
-		ends, err := s.endOffsets(ctx, client, slices.Compact(topics))
+		listed, err := list(ctx, slices.Compact(topics)...)
 		for i, o := range offsets {
-			if end, listed := ends.Lookup(o.Topic, o.Partition); unsettled(o) && listed && end.Err == nil {
-				offsets[i].Next, offsets[i].Uncommitted = end.Offset, true
+			if at, found := listed.Lookup(o.Topic, o.Partition); unsettled(o) && found && at.Err == nil {
+				offsets[i].Next, offsets[i].Uncommitted = at.Offset, true
 			}
 		}
 		if !slices.ContainsFunc(offsets, unsettled) {
 			return nil
 		}
-		return Unanswered(cmp.Or(err, ends.Error(), error(kerr.UnknownTopicOrPartition)))
+		return Unanswered(cmp.Or(err, listed.Error(), error(kerr.UnknownTopicOrPartition)))
 	}, nil)
 }
 

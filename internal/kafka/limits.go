@@ -178,7 +178,7 @@ func (p *Producer) loadLimits(ctx context.Context, o *Outgoing) error {
 }
 
 // findTopic returns how many partitions the record's topic has. It is the only
-// place where a producer lets a broker create a topic.
+// place where a producer lets a broker create a topic, and only one with no EnsureTopic.
 func (p *Producer) findTopic(ctx context.Context, o *Outgoing) (partitions int, err error) {
 	topic := o.Record.Topic
 	if p.topics[topic] != nil {
@@ -192,7 +192,7 @@ func (p *Producer) findTopic(ctx context.Context, o *Outgoing) (partitions int, 
 		}
 	}
 	err = awaitTopic.Do(ctx, func() error {
-		partitions, err = p.countPartitions(ctx, topic, true)
+		partitions, err = p.countPartitions(ctx, topic, o.EnsureTopic == nil)
 		return err
 	}, nil)
 	return partitions, err

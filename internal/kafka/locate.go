@@ -22,7 +22,7 @@ const nextBrokerDelay = 500 * time.Millisecond
 type Cluster struct {
 	ID         string
 	Answered   string // the broker that said so
-	Controller string // where topics are created
+	Controller string // the only one that creates topics, under ZooKeeper
 	Brokers    []string
 }
 

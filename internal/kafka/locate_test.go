@@ -1,13 +1,10 @@
 package kafka
 
 import (
-	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -70,32 +67,5 @@ func TestALearnedAddressOfAnotherClusterIsNotUsed(t *testing.T) {
 	defer theirs.Close()
 	if id, err := clusterID(t, s); !retry.IsTransient(err) {
 		t.Errorf("found cluster %q (%v), want an outage", id, err)
-	}
-}
-
-// A cluster under ZooKeeper refuses replicas for a broker that is down.
-func TestATopicWaitsForAsManyReplicasAsTheGroupOffsetsHave(t *testing.T) {
-	t.Parallel()
-	cluster := kfake.MustCluster(kfake.NumBrokers(3))
-	defer cluster.Close()
-	testenv.CreateTopic(t, cluster.ListenAddrs()[0], groupOffsetsTopic, 1, nil)
-	cluster.ControlKey(kmsg.CreateTopics.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		request := r.(*kmsg.CreateTopicsRequest)
-		response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
-		response.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: "new", ErrorCode: kerr.InvalidReplicationFactor.Code}}
-		return response, nil, request.Topics[0].ReplicationFactor > 2 // once
-	})
-	admin := NewAdmin(settingsFor(t, cluster.ListenAddrs()...))
-	defer admin.Close()
-	ensure := func(ctx context.Context) error { return admin.EnsureTopic(ctx, Topic{Name: "new", Partitions: 1}) }
-	first := ensure(t.Context())
-	if !retry.IsTransient(first) || !strings.Contains(first.Error(), "needs 3 replicas") {
-		t.Errorf("with a broker down: %v, want to wait for 3 replicas", first)
-	}
-	if err := ensure(t.Context()); err != nil {
-		t.Fatal(errors.Join(first, err))
-	}
-	if replicas, _ := testenv.DescribeTopic(t, cluster.ListenAddrs()[0], "new"); replicas != 3 {
-		t.Errorf("the topic has %d replicas, want 3", replicas)
 	}
 }

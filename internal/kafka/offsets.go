@@ -47,7 +47,7 @@ type Offset struct {
 	Uncommitted bool
 
 	// Recreated says that the group's place was in an earlier topic of this name.
-	// Next is then -1, and a consumer begins at the start.
+	// Next is then the new topic's start, and is uncommitted.
 	Recreated bool
 }
 

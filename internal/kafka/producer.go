@@ -22,8 +22,8 @@ type Outgoing struct {
 	// Record.Partition is a partition, [AnyPartition], or what [Beside] returns.
 	Record kgo.Record
 
-	// EnsureTopic, unless nil, comes before a broker can create the topic with
-	// its own defaults: at its first record, and again after any failure.
+	// EnsureTopic, unless nil, creates the topic in place of a broker with its own
+	// defaults. It is called at the topic's first record, and again after any failure.
 	EnsureTopic func(ctx context.Context, topic string) error
 
 	Sent bool

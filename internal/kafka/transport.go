@@ -28,14 +28,15 @@ type Transport struct {
 	settings Settings
 
 	mu     sync.Mutex
-	idle   []idleConn // the latest last
+	idle   []*requestConn // the latest last
 	closed bool
 }
 
-type idleConn struct {
+type requestConn struct {
 	*protocol.Conn
-	address string
-	since   time.Time
+	address   string
+	versions  map[protocol.ApiKey]int16 // of each request that the broker takes
+	idleSince time.Time
 }
 
 // NewTransport returns a transport, which connects on first use.
@@ -49,17 +50,22 @@ func (t *Transport) RoundTrip(ctx context.Context, broker net.Addr, request kafk
 		conn, err = t.connect(ctx, address)
 	}
 	if err == nil {
-		response, err = roundTrip(ctx, conn, request)
+		response, err = conn.roundTrip(ctx, request)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("broker %s: %w", address, cmp.Or(ctx.Err(), err))
 	}
-	t.keepIdle(address, conn)
+	t.keepIdle(conn)
 	return response, nil
 }
 
 // roundTrip closes the connection when it fails.
-func roundTrip(ctx context.Context, conn *protocol.Conn, request kafkago.Request) (kafkago.Response, error) {
+func (conn *requestConn) roundTrip(ctx context.Context, request kafkago.Request) (kafkago.Response, error) {
+	// The broker would hang up, which looks like an outage.
+	if _, offered := conn.versions[request.ApiKey()]; !offered {
+		conn.Close()
+		return nil, fmt.Errorf("it takes no %s request: %w", request.ApiKey(), kafkago.UnsupportedVersion)
+	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	response, err := conn.RoundTrip(request)
 	if !stop() {
@@ -71,7 +77,7 @@ func roundTrip(ctx context.Context, conn *protocol.Conn, request kafkago.Request
 	return response, err
 }
 
-func (t *Transport) connect(ctx context.Context, address string) (*protocol.Conn, error) {
+func (t *Transport) connect(ctx context.Context, address string) (*requestConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	dial := t.settings.dial
@@ -82,44 +88,44 @@ func (t *Transport) connect(ctx context.Context, address string) (*protocol.Conn
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	conn := protocol.NewConn(raw, t.settings.clientID())
-	answer, err := roundTrip(ctx, conn, &apiversions.Request{})
+	conn := &requestConn{Conn: protocol.NewConn(raw, t.settings.clientID()), address: address, versions: map[protocol.ApiKey]int16{protocol.ApiVersions: 0}}
+	answer, err := conn.roundTrip(ctx, &apiversions.Request{})
 	if err != nil {
 		return nil, err
 	}
-	versions := map[protocol.ApiKey]int16{}
 	for _, offered := range answer.(*apiversions.Response).ApiKeys {
 		key := protocol.ApiKey(offered.ApiKey)
-		versions[key] = key.SelectVersion(offered.MinVersion, offered.MaxVersion)
+		conn.versions[key] = key.SelectVersion(offered.MinVersion, offered.MaxVersion)
 	}
-	conn.SetVersions(versions)
+	conn.SetVersions(conn.versions)
 	return conn, nil
 }
 
-func (t *Transport) takeIdle(address string) *protocol.Conn {
+func (t *Transport) takeIdle(address string) *requestConn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(t.idle) > 0 && time.Since(t.idle[0].since) > maxIdle {
+	for len(t.idle) > 0 && time.Since(t.idle[0].idleSince) > maxIdle {
 		t.idle[0].Close()
 		t.idle = t.idle[1:]
 	}
 	for i, c := range slices.Backward(t.idle) {
 		if c.address == address {
 			t.idle = slices.Delete(t.idle, i, i+1)
-			return c.Conn
+			return c
 		}
 	}
 	return nil
 }
 
-func (t *Transport) keepIdle(address string, conn *protocol.Conn) {
+func (t *Transport) keepIdle(conn *requestConn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
 		conn.Close()
 		return
 	}
-	t.idle = append(t.idle, idleConn{conn, address, time.Now()})
+	conn.idleSince = time.Now()
+	t.idle = append(t.idle, conn)
 }
 
 // Close drops the idle connections, and the others as their requests end.

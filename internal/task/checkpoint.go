@@ -87,7 +87,8 @@ func readCheckpoint(stored connect.Checkpoint, committed kafka.Offset) (*storedL
 	if state.Format != checkpointFormat {
 		return nil, fmt.Errorf("%s: the stored checkpoint has format %d, which a later connectd wrote; run that version", where, state.Format)
 	}
-	if state.TopicID.Differs(committed.TopicID) {
+	// An offset that was set with no id is of the topic that Kafka's was of.
+	if state.TopicID.Differs(committed.TopicID) || state.TopicID == "" && stored.Next > 0 && committed.Recreated {
 		return nil, fmt.Errorf("topic %q was deleted and made anew, and the destination has %s of the old one; %s", stored.Topic, describeStored(stored.Next), resetAdvice)
 	}
 	l := &storedLane{

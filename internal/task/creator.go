@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/retry"
 )
@@ -16,50 +19,82 @@ import (
 // keepLetters are the settings under which Kafka neither compacts nor expires a topic.
 var keepLetters = map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
-// ensureOutput creates a source's topic if the connector has rules for that.
-func (t *Task) ensureOutput(ctx context.Context, name string) error {
+// ensureOutput returns what creates a source's topics, or nil if the connector leaves that to the broker.
+func (t *Task) ensureOutput() func(ctx context.Context, name string) error {
 	if t.plan.TopicCreation == nil {
 		return nil
 	}
-	admin := kafka.NewAdmin(t.plan.AdminClient.Named(t.clientID("admin")))
+	return func(ctx context.Context, name string) error {
+		return t.ensureTopic(ctx, t.plan.AdminFor(t.plan.ProducerClient), t.plan.TopicCreation.Topic(name))
+	}
+}
+
+func (t *Task) ensureTopic(ctx context.Context, client kafka.Settings, topic kafka.Topic) error {
+	admin := kafka.NewAdmin(client.Named(t.clientID("admin")))
 	defer admin.Close()
-	return admin.EnsureTopic(ctx, t.plan.TopicCreation.Topic(name))
+	return admin.EnsureTopic(ctx, topic)
 }
 
 func (t *Task) ensureDLQ(ctx context.Context, name string) error {
 	c := t.plan.Errors
 	topic := kafka.Topic{Name: name, Partitions: c.Partitions, ReplicationFactor: c.ReplicationFactor, Settings: c.TopicSettings}
-	return t.ensureLetterTopic(ctx, t.plan.AdminFor(t.plan.ProducerClient), topic)
+	return t.ensureLetterTopic(ctx, t.plan.AdminFor(t.plan.ProducerClient), t.plan.ProducerClient, topic)
 }
 
-// ensureLetterTopic leaves a topic that keeps its letters, unless its own settings or the connector's say otherwise.
-func (t *Task) ensureLetterTopic(ctx context.Context, client kafka.Settings, topic kafka.Topic) error {
-	unasked := maps.Clone(keepLetters)
-	maps.DeleteFunc(unasked, func(name, _ string) bool { return topic.Settings[name] != "" })
-	settings := map[string]string{}
+// ensureLetterTopic leaves a topic that keeps its letters, unless its own settings
+// or the connector's say otherwise. An existing topic is changed with the rights
+// of its writer, so a connector cannot have the admin change another's topic.
+func (t *Task) ensureLetterTopic(ctx context.Context, creator, writer kafka.Settings, topic kafka.Topic) error {
+	settings := maps.Clone(keepLetters)
 	maps.Copy(settings, topic.Settings)
-	maps.Copy(settings, unasked)
 	topic.Settings = settings
-	admin := kafka.NewAdmin(client.Named(t.clientID("dlq-admin")))
-	defer admin.Close()
-	if err := admin.EnsureTopic(ctx, topic); err != nil || len(unasked) == 0 {
+	if err := t.ensureTopic(ctx, creator, topic); err != nil {
 		return err
 	}
-
-	replaced, err := admin.OverrideDefaults(ctx, topic.Name, unasked)
-	defaults := strings.Join(replaced, ", ")
-	switch {
-	case retry.IsTransient(err):
+	admin := kafka.NewAdmin(writer.Named(t.clientID("dlq-admin")))
+	defer admin.Close()
+	inherited, err := admin.InheritedSettings(ctx, topic.Name, slices.Sorted(maps.Keys(keepLetters))...)
+	if retry.IsTransient(err) {
 		return err
-	case err != nil && defaults == "":
+	} else if err != nil {
 		// Kafka Connect runs without this right, so its ACLs may lack it.
 		t.log.Warn("Cannot verify that the topic keeps its dead letters; grant DescribeConfigs on it", "topic", topic.Name)
-	case err != nil:
-		warning := fmt.Sprintf("topic %q will lose letters by the brokers' %s; set that on the topic, or grant AlterConfigs on it", topic.Name, defaults)
-		t.log.Warn("Cannot make the topic keep its dead letters: "+warning, "error", err)
-		monitor{t}.Note("dlq", warning)
-	case defaults != "":
+		return nil
+	}
+	changes, replaced := map[string]string{}, []string{}
+	for _, name := range slices.Sorted(maps.Keys(inherited)) {
+		if keepsLonger(name, settings[name], inherited[name]) {
+			changes[name] = settings[name]
+			replaced = append(replaced, name+"="+inherited[name])
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	defaults := strings.Join(replaced, ", ")
+	loss := fmt.Sprintf("topic %q will lose letters by the brokers' %s; set that on the topic, or grant AlterConfigs on it", topic.Name, defaults)
+	switch err := admin.SetTopicSettings(ctx, topic.Name, changes); {
+	case err == nil:
 		t.log.Info("The topic now keeps its dead letters, in place of the brokers' defaults", "topic", topic.Name, "defaults", defaults)
+	case retry.IsTransient(err):
+		return err
+	case changes["cleanup.policy"] != "":
+		// Compaction drops a letter for the next with its key, and leaves no time to act on a warning.
+		return &connect.Error{Type: connect.Classify(err).Type, Message: loss, Err: err}
+	default:
+		t.log.Warn("Cannot make the topic keep its dead letters: "+loss, "error", err)
+		monitor{t}.Note("dlq", loss)
 	}
 	return nil
+}
+
+// keepsLonger reports whether Kafka keeps records longer under the wanted value
+// of a setting. Only such a change is made to an existing topic, so none deletes a record.
+func keepsLonger(name, wanted, present string) bool {
+	if wanted == keepLetters[name] || present == keepLetters[name] {
+		return present != keepLetters[name]
+	}
+	longer, _ := strconv.ParseInt(wanted, 10, 64) // a policy is no number, and counts as zero
+	shorter, _ := strconv.ParseInt(present, 10, 64)
+	return longer > shorter
 }

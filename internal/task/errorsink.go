@@ -86,7 +86,7 @@ func (e *errorSink) openKafka(client map[string]string) (connect.Sink, error) {
 	}
 	o, clientID := &output{codec: c, input: e.plan}, e.clientID("error-sink")
 	o.ensureTopic = func(ctx context.Context, name string) error {
-		return e.ensureLetterTopic(ctx, e.plan.AdminFor(o.producer.Settings()), kafka.Topic{Name: name, Partitions: -1})
+		return e.ensureLetterTopic(ctx, o.producer.Settings(), o.producer.Settings(), kafka.Topic{Name: name, Partitions: -1})
 	}
 	if len(client) > 0 {
 		return o, o.connectTo(e.env.Catalog, client, clientID)

@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/plan"
@@ -21,7 +23,7 @@ type SinkOffset struct {
 	Next      int64 // -1 removes it
 }
 
-// SinkOffsets returns the offsets of a sink connector's consumer group.
+// SinkOffsets returns the offsets of a sink connector's consumer group, less those of topics that were deleted.
 func SinkOffsets(ctx context.Context, env Env, props map[string]string) ([]SinkOffset, error) {
 	p, err := env.Catalog.Plan(props)
 	if err != nil {
@@ -30,14 +32,32 @@ func SinkOffsets(ctx context.Context, env Env, props map[string]string) ([]SinkO
 	admin := kafka.NewAdmin(p.AdminFor(p.ConsumerClient))
 	defer admin.Close()
 	committed, err := admin.GroupOffsets(ctx, p.ConsumerClient.Group)
-	offsets := make([]SinkOffset, len(committed))
-	for i, o := range committed {
-		offsets[i] = SinkOffset{o.Topic, o.Partition, o.Next}
+	if err != nil {
+		return nil, err
+	}
+	ids, err := topicIDs(ctx, p, committed)
+	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, err
+	}
+	offsets := []SinkOffset{}
+	for _, o := range committed {
+		if id, exists := ids[o.Topic]; exists && !id.Differs(o.TopicID) {
+			offsets = append(offsets, SinkOffset{o.Topic, o.Partition, o.Next})
+		}
 	}
 	slices.SortFunc(offsets, func(a, b SinkOffset) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
-	return offsets, err
+	return offsets, nil
+}
+
+func topicIDs(ctx context.Context, p *plan.Plan, offsets []kafka.Offset) (map[string]kafka.TopicID, error) {
+	client, err := p.AdminFor(p.ConsumerClient).NewClient()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return kafka.TopicIDs(ctx, client, offsets)
 }
 
 // AlterSinkOffsets moves a stopped sink connector, in Kafka and in its offset store.
@@ -66,12 +86,7 @@ func identify(ctx context.Context, p *plan.Plan, offsets []SinkOffset) ([]kafka.
 			sets = append(sets, move)
 		}
 	}
-	client, err := p.AdminFor(p.ConsumerClient).NewClient()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	ids, err := kafka.TopicIDs(ctx, client, sets)
+	ids, err := topicIDs(ctx, p, sets)
 	for i, o := range sets {
 		sets[i].TopicID = ids[o.Topic]
 	}

@@ -41,7 +41,7 @@ func (s *session) openKafka(client map[string]string) (connect.Sink, error) {
 		return nil, err
 	}
 	o := &output{
-		producer: s.producer, codec: c, input: s.plan, ensureTopic: s.ensureOutput,
+		producer: s.producer, codec: c, input: s.plan, ensureTopic: s.ensureOutput(),
 		keepKey: unchanged && named.Key.IsZero(), keepValue: unchanged && named.Value.IsZero(), keepHeaders: unchanged && named.Header.IsZero(),
 	}
 	if s.producesOutput = true; len(client) == 0 {

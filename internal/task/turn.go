@@ -50,7 +50,7 @@ func (t *Turn) Write(r *Replay) error {
 	}
 	sink := s.sink
 	if _, isSource := s.input.(*source); isSource {
-		sink = &output{producer: s.producer, codec: bytesCodec, ensureTopic: s.ensureOutput}
+		sink = &output{producer: s.producer, codec: bytesCodec, ensureTopic: s.ensureOutput()}
 	}
 	stored := s.store != nil && !r.DryRun
 	err := s.call(s.alive, s.atWrite, s.plan.CallTimeout, func(ctx context.Context) error {
