@@ -40,9 +40,10 @@ var (
 )
 
 // Classify marks an error of either client as transient or fatal. A fenced
-// producer or group member is also [connect.ErrFenced]. It returns nil for nil.
+// producer or group member is also [connect.ErrFenced]. It returns nil for nil,
+// and leaves [ErrLost] fatal whatever its cause, since no retry by the same consumer helps.
 func Classify(err error) error {
-	if _, marked := errors.AsType[*connect.Error](err); marked || err == nil {
+	if _, marked := errors.AsType[*connect.Error](err); marked || err == nil || errors.Is(err, ErrLost) {
 		return err
 	}
 	code := codeOf(err)

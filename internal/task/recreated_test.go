@@ -3,6 +3,10 @@ package task_test
 import (
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/connectd-io/connectd/connect"
 	"github.com/connectd-io/connectd/internal/kafka"
 	"github.com/connectd-io/connectd/internal/task"
@@ -43,4 +47,14 @@ func TestAStoredOffsetWithNoTopicIDIsOfTheTopicThatKafkasIs(t *testing.T) {
 	r.dest.checkpoints[checkpointKey{r.name, 0}] = connect.Checkpoint{Topic: r.name, Next: 2}
 	r.awaitFailure(r.start(exactly), "made anew")
 	r.equal("rows", r.dest.contents(), nil)
+}
+
+// The consumer would name the old topic's id in every retry.
+func TestACommitForATopicThatIsGoneStartsTheTaskAgain(t *testing.T) {
+	r, cluster := newFaultyRig(t)
+	r.send(rows(0, 3)...)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownTopicID})
+	r.start(props{"errors.restart.max": "0"})
+	r.awaitCommitted(3)
+	r.mustMention("the log", r.logs.String(), "starting again from the last commit")
 }

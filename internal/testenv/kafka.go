@@ -18,6 +18,7 @@ import (
 // Kafka returns the bootstrap.servers of the shared cluster, which has three brokers.
 func Kafka(tb testing.TB) string {
 	tb.Helper()
+	noteKafkaIsUsed()
 	return requireEnv(tb, "CONNECTD_TEST_KAFKA")
 }
 

@@ -33,14 +33,16 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // Name returns a unique name that is legal as a topic, a group and an unquoted
 // SQL identifier. It has at most 45 bytes, which leaves room for a suffix
-// within PostgreSQL's 63.
+// within PostgreSQL's 63. Topics that are named with it are deleted after the test.
 func Name(tb testing.TB, prefix string) string {
 	tb.Helper()
 	stem := strings.Trim(notInName.ReplaceAllString(strings.ToLower(prefix), "_"), "_")
 	if stem == "" || stem[0] <= '9' {
 		stem = "t" + stem
 	}
-	return stem[:min(len(stem), 32)] + "_" + strings.ToLower(rand.Text()[:12])
+	name := stem[:min(len(stem), 32)] + "_" + strings.ToLower(rand.Text()[:12])
+	tb.Cleanup(func() { deleteTopicsLater(tb, name) })
+	return name
 }
 
 // Eventually polls cond until it holds, and fails the test after 90 seconds,
