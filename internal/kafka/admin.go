@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,7 +137,7 @@ func (a *Admin) create(ctx context.Context, t Topic) error {
 		}
 	}
 	// A broker that is shutting down is listed, and takes no replica.
-	if expected > 0 && fewest > max(expected, len(a.cluster.Brokers)) {
+	if fewest > max(cmp.Or(expected, preferredReplicas), len(a.cluster.Brokers)) {
 		return err
 	}
 	return connect.Transient(fmt.Errorf("too few brokers are up for its replicas; start the others, or set a lower replication factor for it: %w", err))

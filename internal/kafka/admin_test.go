@@ -66,6 +66,7 @@ func TestATopicWaitsForTheReplicasThatTheClusterCanHave(t *testing.T) {
 		{"three", 3, true, true},
 		{"three, with no sight of the group offsets", 3, false, true},
 		{"more than there are brokers", 4, true, false},
+		{"more than three, with no sight of the group offsets", 4, false, false},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()

@@ -264,6 +264,38 @@ func TestAFailoverSlotGoesOnWithNothingLost(t *testing.T) {
 	wantLines(t, summaries(append(events(records), r.catchUp()...)), []string{created(3)})
 }
 
+func TestARestartWhileTheStandbyIsDownIsAnOutage(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.StartPostgresVersion(t, 17))
+	p.timing.probe = 50 * time.Millisecond
+	p.exec("ALTER SYSTEM SET synchronized_standby_slots = "+p.standby.StandbySlot(), "SELECT pg_reload_conf()")
+	p.set("connection.url=" + p.url)
+	r := p.start()
+	p.haltStandby()
+	p.exec("INSERT INTO t VALUES (1)")
+	r.pollUntil("the status to name the standby", func([]connect.Record) bool { return strings.Contains(p.said.String(), "until a standby reads") })
+	p.disconnect()
+	p.primary.Halt()
+	r.pollUntil("the outage", func([]connect.Record) bool { return len(r.outages) > 0 })
+	p.primary.Start()
+	p.standby.Start()
+	r.want(created(1))
+}
+
+func TestAStandbyWithNoSlotIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, testenv.StartPostgresVersion(t, 17))
+	r := p.start()
+	p.exec("INSERT INTO t VALUES (1)")
+	r.want(created(1))
+	p.disconnect()
+	p.primary.Halt()
+	r.pollUntil("a wait at the standby", func([]connect.Record) bool { return strings.Contains(fmt.Sprint(r.outages), "lacks the slot") })
+	p.primary.Start()
+	p.exec("INSERT INTO t VALUES (2)")
+	r.want(created(2))
+}
+
 func TestAFailoverSlotThatOutranItsStandbyStopsTheTask(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, testenv.StartPostgresVersion(t, 17))

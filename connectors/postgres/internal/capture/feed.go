@@ -129,6 +129,8 @@ func (f *feed) write(message pgproto3.FrontendMessage) {
 	_, _ = f.socket.Write(data)
 }
 
+var errShuttingDown = errors.New("the server is shutting down")
+
 // next returns a message of pgoutput, which is valid until the next call, and its
 // LSN. With no message, the server has sent all that commits before the LSN.
 func (f *feed) next() ([]byte, pglogrepl.LSN, error) {
@@ -141,6 +143,10 @@ func (f *feed) next() ([]byte, pglogrepl.LSN, error) {
 		case *pgproto3.CopyData:
 			return f.unwrap(m.Data)
 		case *pgproto3.ErrorResponse:
+			// A primary that shuts down while a failover slot waits for a standby says so with a fatal code.
+			if m.Routine == "StandbySlotsHaveCaughtup" {
+				return nil, 0, classify("stream", errShuttingDown)
+			}
 			return nil, 0, classify("stream", pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.NoticeResponse:
 			// Where older servers fail for a missing publication, version 18 warns and skips the changes.
@@ -148,7 +154,7 @@ func (f *feed) next() ([]byte, pglogrepl.LSN, error) {
 				return nil, 0, pgsql.Fatalf(codeUndefinedObject, "stream: %s", m.Message)
 			}
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
-			return nil, 0, classify("stream", errors.New("the server is shutting down"))
+			return nil, 0, classify("stream", errShuttingDown)
 		}
 	}
 }

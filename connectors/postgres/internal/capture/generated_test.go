@@ -74,6 +74,18 @@ func TestGeneratedColumnsOfPostgres18(t *testing.T) {
 		wantWords(t, r.said.String(), "now sends stored generated columns")
 	})
 
+	t.Run("writes work even if the offset stops the task", func(t *testing.T) {
+		rig := newRig(t, server, oneTable+firstReleasesPublication)
+		r := rig.start()
+		r.want()
+		r.commit(r.last)
+		r.stop()
+		rig.dropSlot()
+		rig.exec("DROP TABLE t", fullStored)
+		wantWords(t, rig.refusal(), "does not exist")
+		rig.must(rig.writes("t"))
+	})
+
 	t.Run("an administrator's publication is left alone", func(t *testing.T) {
 		rig := newRig(t, server, fullStored+firstReleasesPublication, "publication.autocreate.mode=disabled")
 		const fix = `ALTER PUBLICATION "dbz_publication" SET (publish_generated_columns = stored)`

@@ -168,17 +168,17 @@ func (s *settings) publicationChanges(p publication) ([]string, error) {
 	return statements, nil
 }
 
-// publish unblocks the application's writes in a transaction of its own, which
-// stands even if the config's changes are then refused.
-func (s *source) publish(ctx context.Context) error {
-	var p publication
+// unblockWrites is unblock in a transaction of its own, which stands even if the task then stops.
+func (s *source) unblockWrites(ctx context.Context) (p publication, _ error) {
 	err := s.catalog.use(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
 		p, err = s.unblock(ctx, conn)
 		return err
 	})
-	if err != nil {
-		return err
-	}
+	return p, err
+}
+
+// publish makes p what the config asks for.
+func (s *source) publish(ctx context.Context, p publication) error {
 	statements, err := s.publicationChanges(p)
 	if err != nil {
 		return err

@@ -16,6 +16,11 @@ func (s *source) prepare(ctx context.Context, f *feed, attached func()) error {
 		return err
 	}
 	s.database = v.database
+	// The application's writes do not wait for an operator, as after pg_upgrade, where the offset stops the task.
+	found, err := s.unblockWrites(ctx)
+	if err != nil {
+		return err
+	}
 	sent := s.out.position()
 	at, err := s.reconcile(v, f.history, sent)
 	if err == nil && at.commit == 0 && sent.commit > 0 {
@@ -26,7 +31,7 @@ func (s *source) prepare(ctx context.Context, f *feed, attached func()) error {
 	}
 	// pgoutput fails on a change that is older than the publication, so that comes first.
 	if !s.published {
-		if err := s.publish(ctx); err != nil {
+		if err := s.publish(ctx, found); err != nil {
 			return err
 		}
 		s.published = true

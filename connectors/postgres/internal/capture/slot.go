@@ -121,7 +121,9 @@ func (v server) unready(at position) error {
 		return fmt.Errorf("the server is a standby, which cannot stream changes before PostgreSQL %d"+fix, standbyDecodesSince)
 	case v.synced:
 		return errors.New("the server is a standby, and its slot is a copy of the primary's" + fix)
-	case v.hasSlot && at.commit > v.walEnd:
+	case !v.hasSlot && at.commit > 0:
+		return errors.New("the server is a standby, and lacks the slot" + fix + ". To stream from this standby, delete the connector's offsets")
+	case at.commit > v.walEnd:
 		return fmt.Errorf("the server is a standby at %s; waiting for it to reach the offset's %s", v.walEnd, at.commit)
 	}
 	return nil

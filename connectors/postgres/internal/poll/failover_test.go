@@ -76,3 +76,16 @@ func TestPollingGoesOnAfterASwitchover(t *testing.T) {
 	db.open(db.config(byID...), after).wantIDs(51)
 	db.open(db.config(byID...), before).wantStop("has restarted since")
 }
+
+func TestAnotherClusterWhoseTableIsStillEmptyStopsTheTaskAtItsFirstRow(t *testing.T) {
+	t.Parallel()
+	first, second := (&session{T: t, url: testenv.StartPostgres(t).Addr}).another(), newDatabase(t, orders)
+	first.exec(orders + insertOrders)
+	offset := lastPosition(first.open(first.config(byID...)).wantIDs(upTo(50)...))
+	k := second.open(second.config(byID...), offset)
+	if records := k.drain(); len(records) > 0 {
+		t.Fatalf("the offset became %s", jsonOf(t, lastPosition(records).Offset))
+	}
+	second.exec("INSERT INTO orders DEFAULT VALUES")
+	k.wantStop("another cluster")
+}

@@ -117,6 +117,9 @@ func (r *reader) checkHistory(format offsetFormat, from position, send handOver)
 	if !from.read.isKnown() || !now.isKnown() || from.read.sharesTimeline(now) {
 		return nil
 	}
+	if from.read.system != now.system && r.horizon.level == nowhere {
+		return nil // only its first id will tell whether another cluster has the rows
+	}
 	from.read = now
 	return r.sendPosition(send, format.encode(from))
 }
