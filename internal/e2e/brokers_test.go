@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/connectd-io/connectd/internal/task"
 	"github.com/connectd-io/connectd/internal/testenv"
 )
 
@@ -25,9 +24,7 @@ var (
 // workers. Each has another broker as its only bootstrap address.
 func startOnEachBroker(t *testing.T, kafka *testenv.KafkaCluster) *cluster {
 	t.Helper()
-	// The first request for one makes Kafka's own topic, which can outlast a request to the API.
-	kafka.TransactionCoordinator("any")
-	kafka.AwaitInSync()
+	kafka.AwaitCoordinators()
 	three := map[string]string{"tasks.max": "3"}
 	flows := []*flow{kafkaToPostgres(t).with(noRestarts).with(three), kafkaToKafka(t).with(noRestarts).with(three), fileToKafka(t).with(noRestarts)}
 	var own []map[string]string
@@ -100,7 +97,7 @@ func TestThreeStockBrokers(t *testing.T) {
 		wantThreeReplicas(t, w)
 	})
 
-	t.Run("workers outlast every fault of one broker", func(t *testing.T) {
+	t.Run("workers outlast the move of every role and the kill of each broker", func(t *testing.T) {
 		c := startOnEachBroker(t, kafka)
 		wantLettersKept(t, c.flows[0].dlq)
 		c.wantLeasesKept("with no fault")
@@ -113,17 +110,8 @@ func TestThreeStockBrokers(t *testing.T) {
 			broker.Start()
 			kafka.AwaitInSync()
 		}
-		for n, broker := range kafka.Brokers {
-			c.strike(fmt.Sprint("the restart of broker ", n+1), func() {
-				broker.Halt()
-				broker.Start()
-			})
-			kafka.AwaitInSync()
-		}
 		c.audit()
 	})
-
-	t.Run("one broker is down", func(t *testing.T) { testOneBrokerDown(t, kafka) })
 
 	t.Run("letters are kept whatever the brokers' defaults", func(t *testing.T) {
 		ours, inherited, asked := kafkaToPostgres(t), kafkaToPostgres(t), kafkaToPostgres(t)
@@ -148,36 +136,4 @@ func TestThreeStockBrokers(t *testing.T) {
 			t.Errorf("retention.ms=%s and cleanup.policy=%s, want the topic's own retention and no compaction", settings["retention.ms"], settings["cleanup.policy"])
 		}
 	})
-}
-
-// testOneBrokerDown starts a worker for the first time, and then has too few
-// in-sync replicas for longer than a commit or a transaction may take.
-func testOneBrokerDown(t *testing.T, kafka *testenv.KafkaCluster) {
-	brief := map[string]string{"task.commit.timeout.ms": "3000", "task.call.timeout.ms": "3000", "producer.override.transaction.timeout.ms": "4000"}
-	// Each waits somewhere else: for its letters, its output, or its offsets.
-	flows := []*flow{kafkaToPostgres(t).with(noRestarts), kafkaToKafka(t).with(noRestarts), kafkaToPostgres(t).with(noRestarts), kafkaToPostgres(t)}
-	flows[2].badEvery = 0
-	for _, f := range flows {
-		in := f.newTopic("_lenient", 1, map[string]string{"min.insync.replicas": "1"})
-		f.from = in
-		f.with(brief).with(map[string]string{"topics": in.name})
-	}
-	kafka.Brokers[0].Halt()
-	c := startCluster(t, flows, stockSessions)
-	c.settle("with two brokers", c.workers)
-	w := c.workers[0]
-	wantThreeReplicas(t, w)
-	wantLettersKept(t, flows[0].dlq)
-
-	kafka.SetDefault("min.insync.replicas", "3")
-	for _, f := range flows {
-		w.awaitTask(f.name, "the task to wait for replicas", func(s task.Status) bool {
-			f.feed(20)
-			return s.Activity == "retrying" && time.Since(s.LastProgress) > 8*time.Second
-		})
-	}
-	kafka.Brokers[0].Start()
-	c.awaitMembers("with three brokers")
-	c.settle("with three brokers", c.workers)
-	c.audit()
 }

@@ -90,6 +90,8 @@ func (trial pgbenchTrial) run(t *testing.T) {
 	}
 	source.props["offset.flush.interval.ms"] = "100"
 	source.start()
+	// Batches as small as the kills needed would fall behind pgbench, and the server's shutdown waits for the stream.
+	source.apply(p.name, p.source(guarantee, map[string]string{"max.batch.size": "250"}))
 	if !pgCatchesUp(source, p.name, func() bool { return !strings.Contains(stored(), inSnapshot) }) {
 		t.Fatalf("the snapshot stands still at %s", stored())
 	}

@@ -91,6 +91,15 @@ func (c *KafkaCluster) AwaitInSync() {
 	}
 }
 
+// AwaitCoordinators has a new cluster make its own topics, for groups and for
+// transactions. That needs all three brokers, and can outlast a request to a worker.
+func (c *KafkaCluster) AwaitCoordinators() {
+	c.tb.Helper()
+	c.GroupCoordinator("any")
+	c.TransactionCoordinator("any")
+	c.AwaitInSync()
+}
+
 // GroupCoordinator returns the broker that coordinates a group.
 func (c *KafkaCluster) GroupCoordinator(group string) *Server {
 	c.tb.Helper()
