@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -90,12 +91,15 @@ func isOvertaken(err error) bool {
 // writeInTurn is [topicLog.write] among other writers. It decides anew after each of theirs.
 func (l *topicLog) writeInTurn(ctx context.Context, decide decision) (err error) {
 	for backoff := (retry.Backoff{Policy: contention}); ; {
+		start := time.Now()
 		if err = l.tryTurn(ctx, decide); !isOvertaken(err) {
 			return err
 		}
+		// The winner needs about as long as this try took, and a next try before that would fence it.
+		took := min(time.Since(start), contention.MaxDelay)
 		delay, _ := backoff.Next(err)
 		select {
-		case <-time.After(delay):
+		case <-time.After(delay + took/2 + rand.N(2*took+1)):
 		case <-ctx.Done():
 			return errOvertaken
 		}
